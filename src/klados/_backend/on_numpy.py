@@ -1,0 +1,214 @@
+"""NumPy: the host as a place, and native primitives for it."""
+
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from threadpoolctl import ThreadpoolController
+
+from klados._backend.place import Array, DType, Place, place_for, tiles
+from klados._backend.threads import ordered_map
+
+# Scratch elements in one call: more would leave the cache, fewer would fight over the GIL.
+SCORE_TILE = 1 << 18
+GATHER_TILE = 1 << 20
+# Below this many multiplications a dense one-hot product beats building a sparse matrix.
+DENSE_SUM_WORK = 1 << 16
+# Rows this short are handled a column at a time, since NumPy's loops are slow to start.
+NARROW = 4
+
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    return _blas().limit(limits=1)
+
+
+class NumpyPlace(Place):
+    block_elements = 1 << 19
+    block_rows = 1 << 16
+
+    def is_float(self, dtype: DType) -> bool:
+        return dtype.kind == "f" if isinstance(dtype, np.dtype) else super().is_float(dtype)
+
+    def to_host(self, x: Array) -> Array:
+        return np.asarray(x)
+
+    def adopt(self, x: Array) -> Array:
+        if isinstance(x, np.ma.MaskedArray):
+            return x.astype(self.working(x.dtype)).filled(np.nan)
+        return np.asarray(x, dtype=x.dtype.newbyteorder("="))
+
+    def computing(self) -> AbstractContextManager[Any]:
+        # Overflow while screening is expected: it sends the row on to a wider type.
+        return np.errstate(all="ignore")
+
+    def threads(self) -> int:
+        counts = [library.num_threads for library in _blas().lib_controllers]
+        return min(counts, default=os.cpu_count() or 1)
+
+    def thread_limits(self) -> tuple[Callable[[], AbstractContextManager[Any]], ...]:
+        return (one_blas_thread,)
+
+
+def place(device: str) -> Place:
+    # Once glibc has freed an array this large, it reuses the memory of smaller ones instead of
+    # mapping fresh pages for each tile. That takes a quarter off a pass.
+    np.empty(30 << 20, np.uint8)
+    host = NumpyPlace(np, device)
+    host.natives = NATIVES
+    return host
+
+
+def _each_tile(job: Callable[[slice], None], n: int, most: int) -> None:
+    list(ordered_map(place_for("numpy", "cpu"), job, tiles(n, most)))
+
+
+def top_scores(
+    x: Array, table: Array, bias: Array, count: int, first: Array | None = None
+) -> tuple[Array, Array]:
+    k, d = table.shape
+    if 4 * d < k < len(x):
+        # A column of ones adds the bias inside the product, which saves a pass over the scores.
+        x = np.concatenate([x, np.ones((len(x), 1), x.dtype)], axis=1)
+        padded = np.concatenate([table.T, bias[None, :]])
+        return pick_top(lambda tile: x[tile] @ padded, len(x), bias, count, first)
+
+    def score(tile: slice) -> Array:
+        scores = x[tile] @ table.T
+        scores += bias
+        return scores
+
+    return pick_top(score, len(x), bias, count, first)
+
+
+def pick_top(
+    score: Callable[[slice], Array], n: int, bias: Array, count: int, first: Array | None
+) -> tuple[Array, Array]:
+    """`top_scores`, given a function that makes the scores of a tile of rows."""
+    k = len(bias)
+    columns, values = np.empty((count, n), np.intp), np.empty((count, n), bias.dtype)
+
+    def pick(tile: slice) -> None:
+        scores = score(tile)
+        flat, starts = scores.reshape(-1), np.arange(0, scores.size, k)
+        for rank in range(count):
+            best = first[tile] if rank == 0 and first is not None else scores.argmax(axis=1)
+            at = starts + best
+            columns[rank, tile], values[rank, tile] = best, flat[at]
+            if rank + 1 < count:
+                flat[at] = -np.inf
+
+    # With many centres a tile outgrows the cache, as a product needs some hundreds of rows.
+    _each_tile(pick, n, max(SCORE_TILE // k, min(1024, 16 * SCORE_TILE // k), 64))
+    return columns, values
+
+
+def paired_products(x: Array, table: Array, columns: Array) -> Array:
+    if x.shape[1] <= NARROW:
+        return sum(x[:, j] * table[:, j].take(columns) for j in range(x.shape[1]))
+    products = np.empty(columns.shape, x.dtype)
+
+    def multiply(tile: slice) -> None:
+        products[:, tile] = np.vecdot(table.take(columns[:, tile].T, axis=0), x[tile, None]).T
+
+    # NumPy releases the GIL only for more than 500 products.
+    _each_tile(multiply, len(x), max(1024, GATHER_TILE // x.shape[1]) // len(columns))
+    return products
+
+
+def squared_norms(x: Array) -> Array:
+    return np.vecdot(x, x) if x.shape[1] >= 32 else np.square(x) @ np.ones(x.shape[1], x.dtype)
+
+
+def column_sums(x: Array, weights: Array | None = None) -> Array:
+    return (np.ones(len(x), x.dtype) if weights is None else weights) @ x
+
+
+def all_finite(x: Array) -> bool:
+    return bool(np.isfinite(x).all())
+
+
+def row_major(x: Array) -> Array:
+    return x if x.strides[1] == x.itemsize and x.strides[0] > 0 else np.ascontiguousarray(x)
+
+
+def label_sums(x: Array, labels: Array, weights: Array, k: int) -> Array:
+    n, d = x.shape
+    if n * k * (d + 8) <= DENSE_SUM_WORK:
+        return ((np.arange(k)[:, None] == labels) * weights) @ x
+    if d <= NARROW:
+        sums = [np.bincount(labels, x[:, j] * weights, k) for j in range(d)]
+        return np.stack(sums, axis=1, dtype=x.dtype)
+    used = np.flatnonzero(weights)
+    return _scatter(x, used, labels[used, None], weights[used, None], k)
+
+
+def label_totals(values: Array, labels: Array, k: int) -> Array:
+    return np.bincount(labels, values, k)
+
+
+def moved_sums(x: Array, old: Array, new: Array, weights: Array, k: int) -> Array:
+    moved = np.flatnonzero(old != new)
+    old, new, weights = old[moved], new[moved], weights[moved]
+    if len(moved) * k * (x.shape[1] + 8) <= DENSE_SUM_WORK or x.shape[1] <= NARROW:
+        x = x[moved]
+        return label_sums(x, new, weights, k) - label_sums(x, old, weights, k)
+    return _scatter(x, moved, np.stack([new, old], 1), np.stack([weights, -weights], 1), k)
+
+
+def _scatter(x: Array, rows: Array, labels: Array, weights: Array, k: int) -> Array:
+    """Add `weights[i, j] * x[rows[i]]` to the sum for `labels[i, j]`, as one sparse product."""
+    n, d = x.shape
+    step, ragged = divmod(x.strides[0], d * x.itemsize)
+    if ragged or step < 1 or x.strides[1] != x.itemsize:
+        x, step = np.ascontiguousarray(x), 1
+    # SciPy would copy a block that is every few rows of an array, so it gets the whole span.
+    span = np.lib.stride_tricks.as_strided(x, ((n - 1) * step + 1, d), (d * x.itemsize, x.itemsize))
+    starts = np.zeros(len(span) + 1, np.intp)
+    starts[rows * step + 1] = labels.shape[1]
+    matrix = weights.ravel(), labels.ravel(), starts.cumsum()
+    return sparse.csc_array(matrix, shape=(k, len(span))) @ span
+
+
+def put(x: Array, indices: Array, values: Array) -> Array:
+    x = x.copy()
+    x[..., indices] = values
+    return x
+
+
+def smallest(values: Array, count: int) -> Array:
+    limit = np.partition(values, count - 1)[count - 1]
+    chosen = values < limit
+    chosen[np.flatnonzero(values == limit)[: count - np.count_nonzero(chosen)]] = True
+    return np.flatnonzero(chosen)
+
+
+def take_rows(x: Array, indices: Array) -> Array:
+    # `take` is the faster, but it would first copy all of an array that is not contiguous.
+    return x.take(indices, axis=0) if x.flags.c_contiguous else x[indices]
+
+
+NATIVES: dict[str, Callable[..., Any]] = {
+    "top_scores": top_scores,
+    "paired_products": paired_products,
+    "squared_norms": squared_norms,
+    "column_sums": column_sums,
+    "all_finite": all_finite,
+    "row_major": row_major,
+    "label_sums": label_sums,
+    "label_totals": label_totals,
+    "moved_sums": moved_sums,
+    "put": put,
+    "triangular_factor": partial(np.linalg.qr, mode="r"),
+    "sorted_rows": np.sort,
+    "smallest": smallest,
+    "take_rows": take_rows,
+}

@@ -1,0 +1,167 @@
+"""PyTorch: its devices as places, and native primitives for them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import Any
+
+import array_api_compat.torch as xp
+import numpy as np
+import torch
+
+from klados._backend import on_numpy
+from klados._backend.place import Array, DType, Place
+from klados._backend.shared import shared
+
+
+def devices() -> list[str]:
+    """The names of the usable devices, GPUs first."""
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return [*(f"torch:cuda:{index}" for index in range(gpus)), "torch"]
+
+
+def find_device(name: str) -> Any:
+    """The device called `name`, with its index filled in. Raises if it cannot hold a tensor."""
+    return torch.empty(1, device=name or "cpu").device
+
+
+@contextmanager
+def _ieee_products() -> Iterator[None]:
+    with ExitStack() as stack:
+        for setting in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+            if setting.fp32_precision not in ("ieee", "none"):
+                stack.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+                setting.fp32_precision = "ieee"
+        yield
+
+
+@contextmanager
+def _one_torch_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+class TorchPlace(Place):
+    def _has_float64(self) -> bool:
+        return self.device.type != "mps"
+
+    def is_float(self, dtype: DType) -> bool:
+        return dtype.is_floating_point
+
+    def _import(self, x: Array, source: Place) -> Array:
+        if isinstance(source, TorchPlace):
+            return x.to(self.device, self.wide if x.dtype == torch.float64 else x.dtype)
+        return super()._import(x, source)
+
+    def _from_host(self, host: Array) -> Array:
+        # torch takes neither negative strides nor read-only memory.
+        if not host.flags.writeable or any(stride < 0 for stride in host.strides):
+            host = host.copy()
+        return torch.from_numpy(host).to(self.device)
+
+    def to_host(self, x: Array) -> Array:
+        x = x.detach().cpu()
+        return (x.float() if x.dtype == torch.bfloat16 else x).numpy()
+
+    def adopt(self, x: Array) -> Array:
+        return x.detach() if x.requires_grad else x
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            stack.enter_context(shared(_ieee_products))
+            stack.enter_context(np.errstate(all="ignore"))
+            if torch.is_inference_mode_enabled():
+                # The mode is per thread, and a tensor made in it is read-only on other threads.
+                stack.enter_context(torch.inference_mode(False))
+            kind = self.device.type
+            if torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind):
+                stack.enter_context(torch.autocast(kind, enabled=False))
+            if kind == "cuda":
+                stack.enter_context(torch.cuda.device(self.device))
+            yield
+
+
+class TorchHostPlace(TorchPlace):
+    block_elements = on_numpy.NumpyPlace.block_elements
+    block_rows = on_numpy.NumpyPlace.block_rows
+
+    def threads(self) -> int:
+        return torch.get_num_threads()
+
+    def thread_limits(self) -> tuple[Callable[[], AbstractContextManager[Any]], ...]:
+        return on_numpy.one_blas_thread, _one_torch_thread
+
+
+def place(device: Any) -> Place:
+    if device.type != "cpu":
+        accelerator = TorchPlace(xp, device)
+        accelerator.natives = DEVICE_NATIVES
+        return accelerator
+    host = TorchHostPlace(xp, device)
+    host.natives = HOST_NATIVES
+    if torch.cpu._is_avx512_bf16_supported():
+        host.screening = torch.bfloat16
+    return host
+
+
+def take_rows(x: Array, indices: Array) -> Array:
+    return x.index_select(0, indices)
+
+
+def row_major(x: Array) -> Array:
+    return x if x.stride(1) == 1 else x.contiguous()
+
+
+def put(x: Array, indices: Array, values: Array) -> Array:
+    return x.index_copy(-1, indices, values)
+
+
+def label_sums(x: Array, labels: Array, weights: Array, k: int) -> Array:
+    # On a GPU `index_put_` sorts the labels, so its sums repeat; those of `index_add_` do not.
+    sums = x.new_zeros((k, x.shape[1]))
+    return sums.index_put_((labels,), x * weights[:, None], accumulate=True)
+
+
+def _on_host_view(native: Callable[..., Any]) -> Callable[..., Any]:
+    """Run a NumPy primitive on the tensors' own memory, where it is several times faster."""
+
+    def run(*args: Any) -> Any:
+        if args[0].dtype == torch.bfloat16:
+            return NotImplemented
+        result = native(*(a.numpy() if isinstance(a, torch.Tensor) else a for a in args))
+        if isinstance(result, tuple):
+            return tuple(map(torch.from_numpy, result))
+        return torch.from_numpy(result) if isinstance(result, np.ndarray) else result
+
+    return run
+
+
+def host_top_scores(
+    x: Array, table: Array, bias: Array, count: int, first: Array | None = None
+) -> tuple[Array, Array]:
+    if table.dtype != torch.bfloat16:
+        return _on_host_view(on_numpy.top_scores)(x, table, bias, count, first)
+
+    def score(tile: slice) -> Array:
+        return (x[tile].bfloat16() @ table.T).to(x.dtype).add_(bias).numpy()
+
+    own = None if first is None else first.numpy()
+    columns, values = on_numpy.pick_top(score, len(x), bias.numpy(), count, own)
+    return torch.from_numpy(columns), torch.from_numpy(values)
+
+
+DEVICE_NATIVES: dict[str, Callable[..., Any]] = {
+    "take_rows": take_rows,
+    "row_major": row_major,
+    "put": put,
+    "label_sums": label_sums,
+}
+HOST_NATIVES = {
+    **{name: _on_host_view(native) for name, native in on_numpy.NATIVES.items()},
+    "product": _on_host_view(np.matmul),
+    "top_scores": host_top_scores,
+}

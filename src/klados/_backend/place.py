@@ -1,0 +1,129 @@
+"""A place is an array library together with one of its devices."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import array_api_compat as compat
+import numpy as np
+
+Array: TypeAlias = Any
+DType: TypeAlias = Any
+
+
+class Place:
+    """What any Array API library can do. NumPy, torch and CuPy each refine it in a subclass."""
+
+    #: Elements in one block of rows. Larger blocks mean fewer launches and more scratch memory.
+    block_elements = 1 << 25
+    #: Rows in one block, which bounds the scratch memory for narrow data.
+    block_rows = 1 << 20
+    #: A half-precision type whose products are much faster here than float32's, if there is one.
+    screening: DType | None = None
+
+    def __init__(self, xp: Any, device: Any) -> None:
+        self.xp = xp
+        self.device = device
+        #: Faster versions of the primitives, by name.
+        self.natives: Mapping[str, Callable[..., Any]] = {}
+        #: The widest float on this device.
+        self.wide: DType = xp.float64 if self._has_float64() else xp.float32
+
+    def _has_float64(self) -> bool:
+        return "float64" in self.xp.__array_namespace_info__().dtypes(device=self.device)
+
+    def working(self, dtype: DType) -> DType:
+        """The type in which data of `dtype` is computed on, and its fitted arrays are kept."""
+        narrow = self.is_float(dtype) and self.xp.finfo(dtype).bits <= 32
+        return self.xp.float32 if narrow else self.wide
+
+    def is_float(self, dtype: DType) -> bool:
+        return self.xp.isdtype(dtype, "real floating")
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        """`x` as `dtype`, with no copy if it already is."""
+        return x if x.dtype == dtype else self.xp.astype(x, dtype)
+
+    def arange(self, stop: int) -> Array:
+        return self.xp.arange(stop, device=self.device)
+
+    def full(self, shape: int | tuple[int, ...], value: float, dtype: DType) -> Array:
+        return self.xp.full(shape, value, dtype=dtype, device=self.device)
+
+    def receive(self, x: Array, dtype: DType | None = None) -> Array:
+        """An array from any place, or a list, brought here."""
+        if not compat.is_array_api_obj(x):
+            x = np.asarray(x)
+        source = place_of(x)
+        x = source.adopt(x)
+        if source is not self:
+            x = self._import(x, source)
+        return x if dtype is None else self.cast(x, dtype)
+
+    def _import(self, x: Array, source: Place) -> Array:
+        host = source.to_host(x)
+        if host.dtype == np.float64 and self.wide == self.xp.float32:
+            host = host.astype(np.float32)
+        return self._from_host(host)
+
+    def _from_host(self, host: Array) -> Array:
+        return self.xp.asarray(host, device=self.device)
+
+    def to_host(self, x: Array) -> Array:
+        return np.from_dlpack(x, device="cpu")
+
+    def adopt(self, x: Array) -> Array:
+        """The caller's array without its library's extras, such as gradient tracking."""
+        return x
+
+    def computing(self) -> AbstractContextManager[Any]:
+        """Make this device current and suspend the settings that lower precision."""
+        return nullcontext()
+
+    def threads(self) -> int:
+        """How many blocks to work on at once."""
+        return 1
+
+    def thread_limits(self) -> tuple[Callable[[], AbstractContextManager[Any]], ...]:
+        """Contexts that each hold one library to a single thread while blocks run side by side."""
+        return ()
+
+
+def place_of(x: Array) -> Place:
+    """Where `x` lives. Arrays in one place give the same object."""
+    if isinstance(x, np.ndarray | np.generic):
+        return place_for("numpy", "cpu")
+    if compat.is_torch_array(x):
+        return place_for("torch", x.device)
+    if compat.is_cupy_array(x):
+        return place_for("cupy", x.device.id)
+    return _portable_place(compat.array_namespace(x), compat.device(x))
+
+
+@cache
+def place_for(library: str, device: Any) -> Place:
+    """The place on `device` of NumPy, torch or CuPy, which is imported now if need be."""
+    return import_module(f"{__package__}.on_{library}").place(device)
+
+
+_portable_place = cache(Place)
+
+
+def namespace(x: Array) -> Any:
+    """The Array API namespace of `x`."""
+    return place_of(x).xp
+
+
+def to_host(x: Array) -> Array:
+    """`x` as a NumPy array."""
+    return place_of(x).to_host(x)
+
+
+def tiles(length: int, most: int) -> list[slice]:
+    """`range(length)` cut evenly into the fewest slices that have at most `most` items."""
+    count = max(1, -(-length // max(1, most)))
+    return [slice(length * i // count, length * (i + 1) // count) for i in range(count)]

@@ -1,0 +1,155 @@
+"""The operations that the Array API lacks.
+
+The portable version here defines each one. A place may have a native version of the same name and
+signature, which is used instead unless it returns `NotImplemented`.
+"""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from klados._backend.place import Array, place_of, tiles
+
+Operation = TypeVar("Operation", bound=Callable[..., Any])
+
+
+def primitive(portable: Operation) -> Operation:
+    """Let the place of the first argument supply its own version of `portable`."""
+
+    @wraps(portable)
+    def dispatch(x: Array, *args: Any, **kwargs: Any) -> Any:
+        native = place_of(x).natives.get(portable.__name__)
+        result = NotImplemented if native is None else native(x, *args, **kwargs)
+        return portable(x, *args, **kwargs) if result is NotImplemented else result
+
+    return cast(Operation, dispatch)
+
+
+@primitive
+def product(a: Array, b: Array) -> Array:
+    """`a @ b`, by the fastest library at hand."""
+    return a @ b
+
+
+@primitive
+def top_scores(
+    x: Array, table: Array, bias: Array, count: int, first: Array | None = None
+) -> tuple[Array, Array]:
+    """For each row, the `count` highest entries of `x @ table.T + bias`, best first.
+
+    This is the nearest-centre search, with product and arg-max fused so that no rows x centres
+    array is kept. It returns the columns and their scores, both of shape (count, rows). Ties go to
+    the lowest column. `first` names a column for each row that is listed first whatever its score.
+    The product runs in the precision of `table`.
+    """
+    place = place_of(x)
+    xp = place.xp
+    every_column = place.arange(table.shape[0])
+    columns, values = [], []
+    for tile in tiles(x.shape[0], place.block_elements // table.shape[0]):
+        scores = place.cast(place.cast(x[tile, :], table.dtype) @ table.T, x.dtype) + bias
+        picks, picked = [], []
+        for rank in range(count):
+            best = first[tile] if rank == 0 and first is not None else xp.argmax(scores, axis=1)
+            picks.append(best)
+            picked.append(xp.take_along_axis(scores, best[:, None], axis=1)[:, 0])
+            if rank + 1 < count:
+                scores = xp.where(every_column == best[:, None], -xp.inf, scores)
+        columns.append(xp.stack(picks))
+        values.append(xp.stack(picked))
+    return xp.concat(columns, axis=1), xp.concat(values, axis=1)
+
+
+@primitive
+def paired_products(x: Array, table: Array, columns: Array) -> Array:
+    """`x[i] . table[columns[j, i]]`, in the shape of `columns`."""
+    xp = place_of(x).xp
+    return xp.stack(
+        [xp.sum(x * xp.take(table, pick, axis=0), axis=1) for pick in xp.unstack(columns)]
+    )
+
+
+@primitive
+def squared_norms(x: Array) -> Array:
+    """The sum of squares of each row."""
+    return place_of(x).xp.sum(x * x, axis=1)
+
+
+@primitive
+def column_sums(x: Array, weights: Array | None = None) -> Array:
+    """The sum of the rows, each times its weight."""
+    return place_of(x).xp.sum(x if weights is None else x * weights[:, None], axis=0)
+
+
+@primitive
+def all_finite(x: Array) -> bool:
+    """Whether `x` is free of NaN and infinity."""
+    xp = place_of(x).xp
+    return bool(xp.all(xp.isfinite(x)))
+
+
+@primitive
+def row_major(x: Array) -> Array:
+    """`x`, copied if the elements of a row are not next to each other in memory."""
+    return x
+
+
+@primitive
+def label_sums(x: Array, labels: Array, weights: Array, k: int) -> Array:
+    """The weighted sum of the rows that have each label in `range(k)`, the same on every run."""
+    place = place_of(x)
+    every_label = place.arange(k)[:, None]
+    sums = place.full((k, x.shape[1]), 0, x.dtype)
+    for tile in tiles(x.shape[0], place.block_elements // k):
+        sums += (place.cast(every_label == labels[tile], x.dtype) * weights[tile]) @ x[tile, :]
+    return sums
+
+
+@primitive
+def label_totals(values: Array, labels: Array, k: int) -> Array:
+    """The sum of the values that have each label in `range(k)`, in the widest float."""
+    place = place_of(values)
+    wide = place.cast(values, place.wide)
+    return label_sums(wide[:, None], labels, place.xp.ones_like(wide), k)[:, 0]
+
+
+@primitive
+def moved_sums(x: Array, old: Array, new: Array, weights: Array, k: int) -> Array:
+    """The change in `label_sums` when the labels go from `old` to `new`."""
+    moving = weights * place_of(x).cast(old != new, weights.dtype)
+    return label_sums(x, new, moving, k) - label_sums(x, old, moving, k)
+
+
+@primitive
+def put(x: Array, indices: Array, values: Array) -> Array:
+    """A copy of `x` with `values` at the ascending `indices` of its last axis."""
+    place = place_of(x)
+    xp, every = place.xp, place.arange(x.shape[-1])
+    rank = xp.searchsorted(indices, every)
+    rank = xp.where(rank < indices.shape[0], rank, 0)
+    return xp.where(xp.take(indices, rank) == every, xp.take(values, rank, axis=-1), x)
+
+
+@primitive
+def smallest(values: Array, count: int) -> Array:
+    """The ascending indices of the `count` smallest values. Ties go to the lowest index."""
+    xp = place_of(values).xp
+    return xp.sort(xp.argsort(values, stable=True)[:count])
+
+
+@primitive
+def sorted_rows(x: Array) -> Array:
+    """Each row in ascending order."""
+    return place_of(x).xp.sort(x, axis=1, stable=False)
+
+
+@primitive
+def triangular_factor(x: Array) -> Array:
+    """R of the QR decomposition."""
+    return place_of(x).xp.linalg.qr(x)[1]
+
+
+@primitive
+def take_rows(x: Array, indices: Array) -> Array:
+    """`x[indices]`, for indices that are not negative."""
+    return place_of(x).xp.take(x, indices, axis=0)
