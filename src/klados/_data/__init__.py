@@ -1,0 +1,1 @@
+"""Row sources, frames and validation."""

@@ -1,0 +1,1 @@
+"""Distances, moments and linear algebra on single arrays, in the Array API alone."""

@@ -1,0 +1,99 @@
+"""The nearest centre of each row, exactly, at the speed of the narrowest type that can tell."""
+
+from dataclasses import dataclass
+
+from klados._backend.place import Array, DType, place_of
+from klados._backend.primitives import put, squared_norms, take_rows, top_scores
+from klados._math.distances import Coordinates, direct_squared_distances, epsilon
+
+# Half precision pays only where the product outweighs converting the rows and their scores.
+SCREENED_COLUMNS = 64
+SCREENED_CENTRES = 96
+# For so few rows, looking for a better origin would cost more than the rechecks that it saves.
+FEW_ROWS = 64
+# Up to this many differences, taking them all is quicker than screening.
+DIRECT_WORK = 8192
+
+
+def screening_type(centres: Array) -> DType | None:
+    """The half-precision type in which to score against `centres`, if that is faster."""
+    k, d = centres.shape
+    return place_of(centres).screening if k >= SCREENED_CENTRES and d >= SCREENED_COLUMNS else None
+
+
+@dataclass(frozen=True)
+class _Screen:
+    """Scores in one precision, with a bound on how wrong they can be."""
+
+    coordinates: Coordinates
+    table: Array
+    bias: Array
+    longest: Array
+
+    def __call__(self, x: Array) -> tuple[Array, Array]:
+        """The best centre for each row, and whether another might really be as near."""
+        xp = place_of(x).xp
+        x = self.coordinates.of(x)
+        columns, scores = top_scores(x, self.table, self.bias, 2)
+        best, norms = scores[0, :], squared_norms(x)
+        length = xp.sqrt(norms)
+        # A centre can win only from within the best distance, which limits its own length.
+        reach = xp.minimum(length + xp.sqrt(xp.abs(norms - 2 * best)), self.longest)
+        error = (x.shape[1] + 4) * epsilon(x) * reach * (length + reach)
+        if self.table.dtype != x.dtype:
+            # The row, the centre and their product are each rounded once, for both rivals.
+            error += 3 * epsilon(self.table) * reach * length
+        tiny = xp.finfo(x.dtype).smallest_normal * x.shape[1]
+        return columns[0, :], ~(best - scores[1, :] > error + tiny)
+
+
+class Nearest:
+    """Labels blocks of rows as a float64 search would, with ties going to the lowest index.
+
+    Each screen settles the rows whose margin exceeds its rounding error, and hands the rest to a
+    wider one. What is left at the end is settled from plain differences.
+    """
+
+    def __init__(self, centres: Array, rows: int) -> None:
+        """Prepare to label about `rows` rows in all."""
+        place = place_of(centres)
+        self._centres = centres
+        self._screens: dict[int, _Screen] = {}
+        self._types = [place.xp.float32]
+        if place.wide != place.xp.float32:
+            self._types.append(place.wide)
+        self.coordinates = Coordinates(None, place.xp.float32)
+        if rows > FEW_ROWS:
+            self.coordinates = Coordinates.around(centres, place.xp.float32)
+            if self.coordinates.dtype != self._types[0]:
+                del self._types[0]
+            elif (half := screening_type(centres)) is not None:
+                self._types.insert(0, half)
+        else:
+            self._types = self._types[-1:] if centres.dtype == place.wide else self._types
+
+    def __call__(self, x: Array, level: int = 0) -> Array:
+        place = place_of(x)
+        xp = place.xp
+        k, d = self._centres.shape
+        if k == 1:
+            return place.full(x.shape[0], 0, xp.int64)
+        if level == len(self._types) or x.shape[0] * k * d <= DIRECT_WORK:
+            wide = place.cast(x, place.wide), place.cast(self._centres, place.wide)
+            return xp.argmin(direct_squared_distances(*wide), axis=1)
+        labels, doubtful = self._screen(level)(x)
+        (again,) = xp.nonzero(doubtful)
+        if again.shape[0] == 0:
+            return labels
+        return put(labels, again, self(take_rows(x, again), level + 1))
+
+    def _screen(self, level: int) -> _Screen:
+        if level not in self._screens:
+            place, dtype = place_of(self._centres), self._types[level]
+            coordinates = Coordinates(self.coordinates.origin, place.working(dtype))
+            centres = coordinates.of(self._centres)
+            norms = squared_norms(centres)
+            longest = place.xp.sqrt(place.xp.max(norms))
+            table = place.cast(centres, dtype)
+            self._screens[level] = _Screen(coordinates, table, -0.5 * norms, longest)
+        return self._screens[level]
