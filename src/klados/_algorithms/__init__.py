@@ -1,0 +1,1 @@
+"""Functions from row sources to frozen result records."""

@@ -1,0 +1,138 @@
+"""K-means from rows to exact labels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from klados._algorithms.kmeans.assignment import Assignment
+from klados._algorithms.kmeans.effort import Effort
+from klados._algorithms.kmeans.lloyd import assign_to_all, lloyd
+from klados._algorithms.kmeans.partition import Partition, Rules
+from klados._algorithms.kmeans.refine import FREE_WORK, Refinery, pass_work
+from klados._algorithms.kmeans.starts import grow, importance_sample, plus_plus, random_rows
+from klados._algorithms.kmeans.workspace import Workspace
+from klados._backend.place import Array
+from klados._backend.threads import own_threads
+from klados._data.rows import Rows
+from klados._math.moments import Moments
+from klados._math.nearest import screening_type
+
+# The start's sample has at least this many rows, so that it shows the shape of a few clusters.
+FEWEST_SAMPLED = 8192
+# A start is refined on its sample if a pass over that is no more work than this.
+CHEAP_PASS = 4e8
+# Data this small is finished with Lloyd's exact passes, so that each centre is its cluster's mean.
+POLISH_WORK = 1e8
+POLISH_PASSES = 8
+
+
+@dataclass(frozen=True)
+class Settings:
+    effort: Effort
+    #: "auto", "k-means++", "random", or the starting centres.
+    init: str | Array = "auto"
+    textbook: bool = False
+    spherical: bool = False
+    #: How many starts to make, or `None` to let the effort and the size of the data decide.
+    starts: int | None = None
+    most_passes: int = 300
+    tol: float = 1e-4
+
+
+@dataclass(frozen=True)
+class Clustering:
+    assignment: Assignment
+    passes: int
+    #: How many rows the centres were trained on.
+    trained_on: int
+
+
+def kmeans(
+    rows: Rows, weights: Array, k: int, settings: Settings, rng: np.random.Generator
+) -> Clustering:
+    """The best of several starts. If `settings.spherical`, the rows have unit length."""
+    with own_threads(rows.place):
+        space = Workspace.over(rows, weights, spherical=settings.spherical)
+        runs = (_run(space, k, settings, rng) for _ in range(_starts(rows, k, settings)))
+        return min(runs, key=lambda run: run.assignment.inertia)
+
+
+def _starts(rows: Rows, k: int, settings: Settings) -> int:
+    if not isinstance(settings.init, str):
+        return 1
+    if settings.starts is not None:
+        return settings.starts
+    if settings.textbook:
+        return 10 if settings.init == "random" else 1
+    return int(max(1, min(settings.effort.starts, FREE_WORK // pass_work(rows.n, rows.d, k))))
+
+
+def _run(space: Workspace, k: int, settings: Settings, rng: np.random.Generator) -> Clustering:
+    centres, trust = _start(space, k, settings, rng)
+    if settings.textbook:
+        return _textbook(space, centres, settings)
+    refinery = refinery_for(space, centres, settings, rng)
+    rows, weights = space.rows, space.weights
+    if (each := settings.effort.training_rows) is not None:
+        sample = importance_sample(space, max(each * k, 4 * FEWEST_SAMPLED), rng)
+        rows, weights = sample.head(rows.n)
+    partition = refinery.refine(refinery.assign(rows, weights, centres, trust))
+    if not space.resolves(partition) and (wider := space.widened()) is not None:
+        return _run(wider, k, settings, rng)
+    return Clustering(finish(space, partition), refinery.passes, rows.n)
+
+
+def refinery_for(
+    space: Workspace, centres: Array, settings: Settings, rng: np.random.Generator
+) -> Refinery:
+    rules = Rules(spherical=settings.spherical, screening=screening_type(centres))
+    return Refinery(settings.effort, rules, settings.tol, settings.most_passes, rng)
+
+
+def _start(
+    space: Workspace, k: int, settings: Settings, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Starting centres, and the mass that stands behind each."""
+    place, init = space.rows.place, settings.init
+    if isinstance(init, str) and init == "auto":
+        cheap = int(CHEAP_PASS / pass_work(1, space.rows.d, k))
+        size = min(max(settings.effort.start_rows * k, min(cheap, 512 * k)), space.rows.n // 3)
+        size = max(size, FEWEST_SAMPLED, 4 * k)
+        sample = importance_sample(space, size, rng)
+        partition = grow(
+            sample, k, Rules(spherical=settings.spherical, screening=place.screening), rng
+        )
+        if sample.shuffled and pass_work(size, space.rows.d, k) <= CHEAP_PASS:
+            refinery = refinery_for(space, partition.centres, settings, rng)
+            partition = refinery.assign(*sample.head(size), partition.centres, partition.masses)
+            partition = refinery.refine(partition)
+        return partition.centres, partition.masses
+    if isinstance(init, str):
+        seeding = plus_plus if init == "k-means++" else random_rows
+        centres = seeding(space.rows, space.weights, k, rng)
+    else:
+        centres = space.coordinates.of(init)
+    return centres, place.full(k, 1, place.wide)
+
+
+def _textbook(space: Workspace, centres: Array, settings: Settings) -> Clustering:
+    rows, weights = space.source, space.source_weights
+    given = not isinstance(settings.init, str)
+    centres = settings.init if given else space.restore(centres)
+    shift = settings.tol * float(rows.place.xp.mean(rows.fold(Moments.of).variance))
+    centres, passes = lloyd(
+        rows, weights, centres, passes=settings.most_passes, shift=shift, spherical=space.spherical
+    )
+    return Clustering(assign_to_all(rows, weights, centres), passes, rows.n)
+
+
+def finish(space: Workspace, partition: Partition) -> Assignment:
+    """Exact labels for the partition's centres, back in the caller's coordinates."""
+    rows, weights, centres = space.source, space.source_weights, space.restore(partition.centres)
+    if pass_work(rows.n, rows.d, partition.k) < POLISH_WORK or not space.resolves(partition):
+        centres, _ = lloyd(
+            rows, weights, centres, passes=POLISH_PASSES, shift=0.0, spherical=space.spherical
+        )
+    return assign_to_all(rows, weights, centres)

@@ -1,0 +1,239 @@
+"""Hartigan's method, a block of rows at a time.
+
+A row leaves a cluster of mass m when that lowers the inertia: staying costs m/(m-1) d^2 and joining
+another costs m/(m+1) d^2. Centres follow after each step of a pass, from the rows that moved.
+
+A *full* pass scores every centre and leaves each row a shortlist of its nearest rivals. A *short*
+pass scores only those, for a small part of the cost and most of the gain.
+"""
+
+from __future__ import annotations
+
+import math
+from copy import copy
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple, Self
+
+from klados._backend.place import Array, DType, place_of
+from klados._backend.primitives import (
+    label_sums,
+    label_totals,
+    moved_sums,
+    paired_products,
+    put,
+    smallest,
+    squared_norms,
+    take_rows,
+    top_scores,
+)
+from klados._data.rows import Scan
+from klados._math.distances import divide, epsilon
+
+# Rows in a block. Each visit makes some hundred small calls, which a block must outweigh.
+SCAN_ROWS = 6144
+# Rows are scored against centres carried on by this share of their last move. Large clusters
+# drift one way for many passes, and get there sooner.
+MOMENTUM = 0.6
+# Below this many columns, picking out the rows to watch costs as much as scoring them all.
+WATCHED_COLUMNS = 24
+# A short pass looks at this many times the share of rows that last moved, and at least at a floor.
+WATCHED = 3.0
+FEWEST_WATCHED = 0.1
+
+
+class Membership(NamedTuple):
+    """What a block remembers about its rows."""
+
+    labels: Array
+    #: The nearest other clusters, of shape (shortlist, rows).
+    rivals: Array
+    #: Squared lengths.
+    norms: Array
+    #: By how much staying was cheaper than the best move, when the row was last offered one.
+    margins: Array
+    #: Which half of its cluster each row would go to in a split.
+    sides: Array = None
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What stays the same through all passes over a partition."""
+
+    #: How many rivals each row keeps.
+    shortlist: int = 1
+    #: Whether centres are kept at unit length.
+    spherical: bool = False
+    #: The type in which full passes multiply, if it is narrower than the rows'.
+    screening: DType | None = None
+
+
+class Partition:
+    """Weighted rows divided among k clusters, with the sum and mass of each kept up to date."""
+
+    def __init__(self, scan: Scan[Membership], centres: Array, trust: Array, rules: Rules) -> None:
+        """Assign each row to its nearest centre, in one full pass.
+
+        Centres follow the rows as these arrive, each as if it already had the mass `trust`.
+        """
+        place = scan.rows.place
+        self.scan, self.rules, self.centres = scan, rules, centres
+        self.k = centres.shape[0]
+        self.sums, self.masses, self.energy = 0.0, 0.0, 0.0
+        anchors = centres * place.cast(trust, centres.dtype)[:, None]
+        for step in scan.steps:
+            clusters = _Clusters.of(self.centres, self.masses + trust, rules)
+            sums, masses, energy = scan.fold(partial(_join, clusters, rules.shortlist), [step])
+            self.sums, self.masses = self.sums + sums, self.masses + masses
+            self.energy += energy
+            if step != scan.steps[-1]:
+                self._centre(self.sums + anchors, self.masses + trust)
+        self.mass = place.xp.sum(self.masses)
+        #: The share of the rows that moved in the last pass.
+        self.unrest = 1.0
+        #: The centres as they were a pass ago.
+        self.before: Array = None
+        self._centre(self.sums, self.masses)
+
+    def sweep(self, push: float = 1.0, *, full: bool = True) -> None:
+        """Offer every row a move. `push` > 1 overstates the cost to stay, to escape optima."""
+        rescore = full or self.rules.shortlist == 1
+        typical = self._inertia() / self.mass if rescore else None
+        share, moved = FEWEST_WATCHED + WATCHED * self.unrest, 0
+        lead = None if self.before is None else MOMENTUM * (self.centres - self.before)
+        self.before = self.centres
+        for step in self.scan.steps:
+            centres = self.centres if lead is None else self.centres + lead
+            clusters = _Clusters.of(centres, self.masses, self.rules, typical)
+            if full or share > 0.8 or self.scan.rows.d < WATCHED_COLUMNS:
+                visit = partial(_move, clusters, push, rescore)
+            else:
+                visit = partial(_move_likeliest, clusters, push, rescore, share)
+            sums, masses, moves = self.scan.fold(visit, [step])
+            self.sums, self.masses, moved = self.sums + sums, self.masses + masses, moved + moves
+            self._centre(self.sums, self.masses)
+        self.unrest = int(moved) / self.scan.rows.n
+
+    def regrouped(self, scan: Scan[Membership], sums: Array, masses: Array) -> Self:
+        """Another partition of the same rows, whose labels are in `scan`."""
+        other = copy(self)
+        other.scan, other.sums, other.masses, other.k = scan, sums, masses, sums.shape[0]
+        other.before, other.unrest = None, 1.0
+        other._centre(sums, masses)
+        return other
+
+    def means(self) -> Array:
+        """The mean of each cluster, which on the sphere lies inside its centre."""
+        return divide(self.sums, self.scan.rows.place.cast(self.masses, self.sums.dtype)[:, None])
+
+    def inertia(self) -> float:
+        """The sum of squared distances, from the sums alone: good enough to steer by."""
+        return float(self._inertia())
+
+    def _inertia(self) -> Array:
+        place = self.scan.rows.place
+        xp = place.xp
+        if self.rules.spherical:
+            explained = 2 * xp.sqrt(squared_norms(self.sums)) - self.masses
+        else:
+            explained = self.masses * squared_norms(self.centres)
+        return xp.abs(self.energy - xp.sum(explained))
+
+    def _centre(self, sums: Array, masses: Array) -> None:
+        place = self.scan.rows.place
+        xp = place.xp
+        # Weights that came and went leave a residue, so an empty cluster is not quite at zero.
+        filled = masses > 64 * epsilon(masses) * xp.max(masses)
+        scale = xp.sqrt(squared_norms(sums)) if self.rules.spherical else masses
+        scale = place.cast(xp.where(filled & (scale > 0), scale, xp.inf), sums.dtype)
+        self.centres = sums / scale[:, None]
+
+
+class _Clusters(NamedTuple):
+    """The clusters as they stand during one step."""
+
+    centres: Array
+    table: Array
+    #: Half of each centre's squared length.
+    halves: Array
+    #: One over each mass. An empty cluster has 0, or its discount would draw in whole steps.
+    lightness: Array
+    #: What a full pass adds to x.c to rank the centres.
+    bias: Array
+
+    @classmethod
+    def of(cls, centres: Array, masses: Array, rules: Rules, typical: Array = None) -> _Clusters:
+        place = place_of(centres)
+        xp = place.xp
+        halves = 0.5 * squared_norms(centres)
+        lightness = place.cast(1 / xp.where(masses > 1e-6, masses, xp.inf), centres.dtype)
+        bias = -halves
+        if typical is not None:
+            # The discount for joining, for a row at the typical squared distance.
+            bias += place.cast(0.5 * typical, centres.dtype) * (lightness / (1 + lightness))
+        table = centres if rules.screening is None else place.cast(centres, rules.screening)
+        return cls(centres, table, halves, lightness, bias)
+
+
+def _look_up(values: Array, columns: Array) -> Array:
+    xp = place_of(values).xp
+    return xp.reshape(take_rows(values, xp.reshape(columns, (-1,))), columns.shape)
+
+
+def _join(
+    clusters: _Clusters, shortlist: int, x: Array, weights: Array, _: None
+) -> tuple[tuple[Array, Array, Array], Membership]:
+    place, k = place_of(x), clusters.centres.shape[0]
+    columns, scores = top_scores(x, clusters.table, clusters.bias, 1 + shortlist)
+    labels, norms = columns[0, :], squared_norms(x)
+    margins = 2 * (scores[0, :] - scores[min(1, shortlist), :])
+    energy = place.xp.sum(norms * weights, dtype=place.wide)
+    totals = label_sums(x, labels, weights, k), label_totals(weights, labels, k), energy
+    return totals, Membership(labels, columns[1:, :], norms, margins)
+
+
+def _move(
+    clusters: _Clusters, push: float, rescore: bool, x: Array, weights: Array, note: Membership
+) -> tuple[tuple[Array, Array, Array], Membership]:
+    place, k = place_of(x), clusters.centres.shape[0]
+    xp, old = place.xp, note.labels
+    if rescore:
+        count = 1 + max(1, note.rivals.shape[0])
+        columns, scores = top_scores(x, clusters.table, clusters.bias, count, old)
+        scores -= _look_up(clusters.bias + clusters.halves, columns)
+    else:
+        columns = xp.concat([old[None, :], note.rivals])
+        scores = paired_products(x, clusters.centres, columns) - _look_up(clusters.halves, columns)
+    distances = xp.abs(note.norms - 2 * scores)
+    share = weights * _look_up(clusters.lightness, columns)
+
+    own, rivals = share[0, :], columns[1:, :]
+    stay = distances[0, :] * (1 + 2 * (push - 1) * own) / (1 - own)
+    join = distances[1:, :] / (1 + xp.where(share[1:, :] < 1, share[1:, :], 1.0))
+    cheapest = xp.min(join, axis=0)
+    moves = (cheapest < stay) & (own < 0.999)  # The last row of a cluster stays.
+    chosen = xp.max(xp.where(join == cheapest, rivals, 0), axis=0)
+    new = xp.where(moves, chosen, old)
+
+    moving = weights * place.cast(moves, weights.dtype)
+    masses = label_totals(moving, new, k) - label_totals(moving, old, k)
+    note = Membership(new, xp.where(rivals == new, old, rivals), note.norms, cheapest - stay)
+    return (moved_sums(x, old, new, weights, k), masses, xp.count_nonzero(moves)), note
+
+
+def _move_likeliest(
+    clusters: _Clusters,
+    push: float,
+    rescore: bool,
+    share: float,
+    x: Array,
+    weights: Array,
+    note: Membership,
+) -> tuple[tuple[Array, Array, Array], Membership]:
+    """A short pass over the `share` of the rows that came closest to moving."""
+    xp = place_of(x).xp
+    chosen = smallest(note.margins, math.ceil(share * x.shape[0]))
+    part = Membership(*(xp.take(field, chosen, axis=-1) for field in note[:4]))
+    x, weights = take_rows(x, chosen), take_rows(weights, chosen)
+    changes, part = _move(clusters, push, rescore, x, weights, part)
+    return changes, Membership(*(put(a, chosen, b) for a, b in zip(note[:4], part, strict=False)))

@@ -1,0 +1,134 @@
+"""From starting centres to a deep optimum: which passes to make, and when to stop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from klados._algorithms.kmeans.effort import Effort
+from klados._algorithms.kmeans.partition import SCAN_ROWS, Partition, Rules
+from klados._algorithms.kmeans.splits import propose_splits
+from klados._algorithms.kmeans.swaps import Swaps
+from klados._backend.place import Array
+from klados._data.rows import Rows
+
+# Work is counted in multiply-adds, of which a CPU core does about 10^11 a second.
+# More steps in a pass gain little, and each one stops all threads.
+MOST_STEPS = 11
+# The least work in a step, below which Python's overhead would dominate.
+STEP_WORK = 1e8
+# Work that is too little for a user to notice, which gambles may always use.
+FREE_WORK = 1.2e10
+# Rows for each cluster that earn one more round.
+ROWS_PER_ROUND = 64
+# Rivals on a shortlist. Longer lists stay useful for more passes, and cost more in each.
+SHORTLIST = 6
+# Swaps that lower the inertia by this share show that more of them are worth another round.
+LARGE_PROFIT = 0.003
+
+
+def pass_work(n: int, d: int, k: int) -> float:
+    """The cost of a full pass: the product, and the other steps in terms of it."""
+    return n * ((d + 40) * (k + 40) + 4000.0)
+
+
+def _free_passes(partition: Partition) -> float:
+    rows = partition.scan.rows
+    return FREE_WORK / (pass_work(rows.n, rows.d, partition.k) + STEP_WORK / 2)
+
+
+def shortlist_for(d: int, k: int) -> int:
+    """Short passes pay only where a full one costs several times more."""
+    return (
+        SHORTLIST
+        if (d + 40) * (k + 40) > 4 * 24 * (d + 20) * (SHORTLIST + 1) / 3
+        else min(1, k - 1)
+    )
+
+
+@dataclass
+class Refinery:
+    """Refines partitions at one effort, and counts the passes that it makes."""
+
+    effort: Effort
+    rules: Rules
+    tol: float
+    most_passes: int
+    rng: np.random.Generator
+    passes: int = 0
+
+    def assign(self, rows: Rows, weights: Array, centres: Array, trust: Array) -> Partition:
+        """The first pass."""
+        k = centres.shape[0]
+        steps = int(min(MOST_STEPS, max(2, rows.n * rows.d * (k + 40) // STEP_WORK)))
+        scan = rows.scan(steps, weights, at_least=max(SCAN_ROWS, 3 * k))
+        self.passes = 1
+        return Partition(
+            scan, centres, trust, replace(self.rules, shortlist=shortlist_for(rows.d, k))
+        )
+
+    def refine(self, partition: Partition) -> Partition:
+        if partition.k == 1:
+            return partition
+        return self.gamble(self.settle(self.anneal(partition)))
+
+    def anneal(self, partition: Partition) -> Partition:
+        """Make the planned passes as the push fades, and the sure swaps between rounds."""
+        effort, rows = self.effort, partition.scan.rows
+        # Large clusters settle slowly, so they get more rounds where those come free.
+        extra = min(
+            _free_passes(partition) // effort.passes, rows.n // (ROWS_PER_ROUND * partition.k)
+        )
+        rounds = effort.rounds + (int(extra) if effort.gambling else 0)
+        planned = min(rounds * effort.passes, self.most_passes)
+        for number, push in enumerate(np.linspace(effort.push, 1, planned).tolist()[1:], start=1):
+            done, within = divmod(number, effort.passes)
+            if within == 0 and done.bit_count() == 1:  # After 1, 2, 4, ... rounds.
+                partition = self._swap(partition)
+            self._sweep(partition, push, full=within == 0)
+        return partition
+
+    def settle(self, partition: Partition) -> Partition:
+        """Make plain passes until one gains less than `tol` of the inertia."""
+        inertia, since_full = partition.inertia(), 0
+        while self.passes < self.most_passes:
+            since_full += 1
+            self._sweep(partition, 1.0, full=since_full % (2 * self.effort.passes) == 0)
+            previous, inertia = inertia, partition.inertia()
+            if not previous - inertia > self.tol * inertia:
+                break
+        return partition
+
+    def gamble(self, best: Partition) -> Partition:
+        """Try swaps that lose at first, and keep those that win once the rows have settled."""
+        effort, counted = self.effort, self.passes
+        budget = effort.gambling * (counted + _free_passes(best))
+        swaps, count, failures = None, max(1, best.k // 8), 0
+        while best.k > 2 and failures < effort.patience and budget > 2 * effort.passes:
+            swaps = swaps or Swaps(propose_splits(best, self.rng))
+            self.passes, trial = 3, swaps.gamble(count, self.rng)
+            self._sweep(trial, 1.0, full=True)
+            trial = self.settle(trial)
+            budget -= self.passes
+            if trial.inertia() < best.inertia() * (1 - 1e-6):
+                best, swaps, failures = trial, None, 0
+            else:
+                failures += count == 1
+                count = max(1, count // 2)
+        self.passes = counted
+        return best
+
+    def _swap(self, partition: Partition) -> Partition:
+        """Make the swaps that pay at once, again and again while they pay well."""
+        while partition.k > 2:
+            partition, profit = Swaps(propose_splits(partition, self.rng)).profitable()
+            if not profit > LARGE_PROFIT * partition.inertia() or self.passes >= self.most_passes:
+                break
+            self._sweep(partition, 1.0, full=True)
+        return partition
+
+    def _sweep(self, partition: Partition, push: float, *, full: bool) -> None:
+        if self.passes < self.most_passes:
+            partition.sweep(push, full=full)
+            self.passes += 1

@@ -1,0 +1,113 @@
+"""Where the centres begin."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from klados._algorithms.kmeans.partition import SCAN_ROWS, Partition, Rules
+from klados._algorithms.kmeans.splits import propose_splits
+from klados._algorithms.kmeans.workspace import Workspace
+from klados._backend.place import Array, place_of
+from klados._backend.primitives import product, squared_norms, take_rows
+from klados._data.rows import ArrayRows, Rows
+from klados._math.nearest import screening_type
+
+# Clusters multiply by this in each round. At 2 every one is split, however little it gains.
+GROWTH = 1.5
+# A round with few clusters sees at least this many rows.
+FEWEST_ROWS = 2048
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Weighted rows that stand for a larger set, in random order unless they are all of it."""
+
+    x: Array
+    #: Scaled to a mean of 1.
+    weights: Array
+    shuffled: bool
+
+    def head(self, size: int) -> tuple[Rows, Array]:
+        size = min(size, self.x.shape[0]) if self.shuffled else self.x.shape[0]
+        return ArrayRows(self.x[:size, :]), self.weights[:size]
+
+
+def draw(odds: Array, points: Array) -> Array:
+    """The indices on which host `points` in [0, 1) fall, when `odds` share out that interval."""
+    place = place_of(odds)
+    xp = place.xp
+    # A running sum of integers is exact, so it is the same on every run of a GPU.
+    ticks = xp.cumulative_sum(place.cast(odds / xp.sum(odds) * 2.0**52, xp.int64))
+    marks = (points * int(ticks[-1])).astype(np.int64)
+    return xp.searchsorted(ticks, place.receive(marks), side="right")
+
+
+def importance_sample(space: Workspace, size: int, rng: np.random.Generator) -> Sample:
+    """Half by weight and half by squared distance from the middle, so that small far groups show.
+
+    This is the lightweight coreset of Bachem, Lucic and Krause (2018).
+    """
+    rows, weights, place = space.rows, space.weights, space.rows.place
+    xp = place.xp
+    if size >= rows.n:
+        return Sample(rows.whole(), weights, shuffled=False)
+    reach = place.cast(space.reach, place.wide)
+    boost = 1 + reach / (float(xp.mean(reach * weights)) or 1.0)
+    points = rng.permutation((np.arange(size) + rng.random(size)) / size)
+    chosen = draw(boost * weights, points)
+    inverse = 1 / take_rows(boost, chosen)
+    return Sample(rows.take(chosen), place.cast(inverse / xp.mean(inverse), rows.dtype), True)
+
+
+def grow(sample: Sample, k: int, rules: Rules, rng: np.random.Generator) -> Partition:
+    """Start from one cluster and split the most gainful, round by round, on more and more rows.
+
+    Unlike k-means++, it takes O(log k) passes, and it gives centres to regions by what they gain.
+    """
+    place = place_of(sample.x)
+    counts = [k]
+    while counts[-1] > 1:
+        counts.append(min(counts[-1] - 1, math.ceil(counts[-1] / GROWTH)))
+    centres = sample.x[:1, :]
+    for count in counts[-2::-1] or [1]:
+        rows, weights = sample.head(max(FEWEST_ROWS, sample.x.shape[0] * count // k))
+        screening = rules.screening and screening_type(centres)
+        scan = rows.scan(1, weights, at_least=max(SCAN_ROWS // 2, 4 * centres.shape[0]))
+        trust = place.full(centres.shape[0], 1, place.wide)
+        partition = Partition(
+            scan, centres, trust, replace(rules, shortlist=0, screening=screening)
+        )
+        if count > partition.k:
+            partition = propose_splits(partition, rng).widest(count - partition.k)
+        centres = partition.centres
+    return partition
+
+
+def random_rows(rows: Rows, weights: Array, k: int, rng: np.random.Generator) -> Array:
+    """k different rows, drawn by weight."""
+    place = rows.place
+    waits = place.receive(rng.exponential(size=rows.n), place.wide) / weights
+    return rows.take(place.xp.argsort(waits, stable=True)[:k])
+
+
+def plus_plus(rows: Rows, weights: Array, k: int, rng: np.random.Generator) -> Array:
+    """Greedy k-means++: each centre is the best of a few rows drawn by squared distance."""
+    place = rows.place
+    xp = place.xp
+    norms = rows.map(squared_norms)
+    nearest, odds, centres = xp.full_like(norms, xp.inf), weights, []
+    for _ in range(k):
+        tried = rows.take(draw(odds, rng.random(2 + int(math.log(k)) if centres else 1)))
+
+        def closer(x: Array, norms: Array, nearest: Array, tried: Array = tried) -> Array:
+            distances = norms[:, None] + squared_norms(tried) - 2 * product(x, tried.T)
+            return xp.minimum(xp.abs(distances), nearest[:, None])
+
+        outcomes = rows.map(closer, norms, nearest)
+        left = product(weights, outcomes)
+        best = int(xp.argmin(left))
+        centres.append(tried[best, :])
+        nearest = outcomes[:, best]
+        odds = weights * nearest if float(left[best]) > 0 else weights
+    return xp.stack(centres)

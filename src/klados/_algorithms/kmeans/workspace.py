@@ -1,0 +1,66 @@
+"""The caller's rows as the passes see them: near the origin, in the narrowest type that serves."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from klados._algorithms.kmeans.partition import Partition
+from klados._backend.place import Array, DType
+from klados._backend.primitives import column_sums, squared_norms
+from klados._data.rows import Rows
+from klados._math.distances import SAFE_SQUARES, Coordinates, epsilon, unit_rows
+
+# Data with fewer elements gains nothing from float32.
+SMALL = 1 << 13
+# A type resolves a partition while its rounding stays below this share of the inertia.
+RESOLUTION = 1e-3
+
+
+@dataclass(frozen=True)
+class Workspace:
+    source: Rows
+    source_weights: Array
+    spherical: bool
+    coordinates: Coordinates
+    #: `source` in `coordinates`.
+    rows: Rows
+    #: `source_weights` scaled to a mean of 1.
+    weights: Array
+    #: The squared distance of each row from the middle of the data.
+    reach: Array
+
+    @classmethod
+    def over(
+        cls, source: Rows, weights: Array, *, spherical: bool, dtype: DType | None = None
+    ) -> Workspace:
+        place = source.place
+        xp = place.xp
+        if dtype is None:
+            dtype = place.wide if source.n * source.d < SMALL else xp.float32
+        probe = source.probe()
+        coordinates = Coordinates(None, dtype) if spherical else Coordinates.around(probe, dtype)
+        rows, probe = source.mapped(coordinates.of, coordinates.dtype), coordinates.of(probe)
+        middle = xp.mean(probe, axis=0)
+        reach = rows.map(lambda x: squared_norms(x) - 2 * column_sums(x.T, middle))
+        reach = xp.abs(reach + xp.sum(middle * middle))
+        if rows.dtype != place.wide and not float(xp.max(reach)) < SAFE_SQUARES[1]:
+            return cls.over(source, weights, spherical=spherical, dtype=place.wide)
+        scaled = place.cast(weights / xp.mean(weights), rows.dtype)
+        return cls(source, weights, spherical, coordinates, rows, scaled, reach)
+
+    def resolves(self, partition: Partition) -> bool:
+        """Whether the clusters are wide enough, next to the whole, for this type to see inside."""
+        rounding = epsilon(partition.sums) * float(partition.energy)
+        return rounding < RESOLUTION * partition.inertia()
+
+    def widened(self) -> Workspace | None:
+        wide = self.rows.place.wide
+        if self.rows.dtype == wide:
+            return None
+        return self.over(self.source, self.source_weights, spherical=self.spherical, dtype=wide)
+
+    def restore(self, centres: Array) -> Array:
+        """Centres as a model keeps them."""
+        place, centres = self.source.place, self.coordinates.restore(centres)
+        centres = unit_rows(centres) if self.spherical else centres
+        return place.cast(centres, place.working(self.source.dtype))

@@ -1,0 +1,238 @@
+"""Principal components, by the fastest solver that proves accurate.
+
+Each solver works in a given float type and reports the rounding noise in each variance. If a kept
+variance is too near its noise, the next solver in line takes over.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from klados._backend.place import Array, DType, place_of, to_host
+from klados._backend.primitives import all_finite, column_sums, product, triangular_factor
+from klados._data.rows import ArrayRows, Rows
+from klados._math.affine import split
+from klados._math.distances import SAFE_SQUARES, epsilon, unit_rows
+from klados._math.eigen import SPARE_VECTORS, fix_signs, leading_eigenpairs, search_eigenpairs
+from klados._math.moments import Moments
+
+# Rows in a block whose result is a square matrix: fewer would spend the time on merging those.
+GRAM_ROWS = 4096
+# A variance is accepted with up to this many roundings of error, in the type that it is kept in.
+ROUNDINGS = {32: 300.0, 64: 1e6}
+# Multiply-adds that a float64 eigendecomposition of size s is worth, over s^3.
+EIGEN_WORK = 20
+# The passes that a search over the data usually takes.
+SEARCH_PASSES = 8
+
+
+@dataclass(frozen=True)
+class Components:
+    """Principal axes as rows, largest variance first. All arrays are in the widest float."""
+
+    mean: Array
+    #: The variance of each column, over n - 1 like `variances`.
+    column_variances: Array
+    variances: Array
+    axes: Array
+    solver: str
+
+
+@dataclass(frozen=True)
+class _Job:
+    rows: Rows
+    #: A count, or the share of the variance to keep.
+    wanted: int | float
+    rng: np.random.Generator
+
+    @property
+    def tolerance(self) -> float:
+        place = self.rows.place
+        kept = place.xp.finfo(place.working(self.rows.dtype))
+        return ROUNDINGS[kept.bits] * float(kept.eps)
+
+    def count(self, variances: Array, total: Array) -> int:
+        """How many of `variances` to keep."""
+        if isinstance(self.wanted, int):
+            return self.wanted
+        reached = np.searchsorted(
+            np.cumsum(to_host(variances)), self.wanted * float(total), "right"
+        )
+        return min(int(reached) + 1, self.rows.n, self.rows.d) if float(total) > 0 else 1
+
+    def decompose(self, matrix: Array, dtype: DType, sizes: Array) -> tuple[Array, Array, bool]:
+        """The kept eigenpairs of a sum of products made in `dtype`, and whether they are accurate.
+
+        `sizes` is the diagonal of what was summed, which sets the rounding error of each entry.
+        """
+        xp = self.rows.place.xp
+        count = self.wanted if isinstance(self.wanted, int) else None
+        values, vectors = leading_eigenpairs(matrix, count, self.tolerance / 10, self.rng)
+        count = self.count(values, xp.sum(xp.linalg.diagonal(matrix)))
+        values, vectors = values[:count], vectors[:count, :]
+        noise = epsilon(matrix, dtype) * product(vectors * vectors, sizes)
+        # A constant column gives an exact zero, which no other solver would improve on.
+        noise += xp.where(noise > 0, epsilon(matrix) * values[0], noise)
+        # Centring n rows leaves n - 1 dimensions, so the variance after those is known to be zero.
+        sound = (noise <= self.tolerance * xp.abs(values))[: self.rows.n - 1]
+        return xp.abs(values), vectors, bool(xp.all(sound))
+
+
+Solver = Callable[[_Job, DType], tuple[Components, bool] | None]
+
+
+def principal_components(
+    rows: Rows, wanted: int | float, solver: str, rng: np.random.Generator
+) -> Components:
+    """`wanted` components, or as many as hold that share of the variance."""
+    place, job = rows.place, _Job(rows, wanted, rng)
+    narrow = place.working(rows.dtype)
+    if narrow != place.wide and not _squares_fit(rows.probe()):
+        narrow = place.wide
+    exact = _covariance if rows.n >= rows.d else _gram
+    attempts: list[tuple[Solver, DType]] = []
+    if solver == "randomized" or (solver == "auto" and _search_passes(job) >= SEARCH_PASSES):
+        attempts.append((_search, narrow))
+    if solver != "full":
+        method = {"covariance_eigh": _covariance, "gram_eigh": _gram}.get(solver, exact)
+        attempts += [(method, dtype) for dtype in dict.fromkeys([narrow, place.wide])]
+    for method, dtype in attempts:
+        if (outcome := method(job, dtype)) is not None and outcome[1]:
+            return outcome[0]
+    return _full(job)
+
+
+def _squares_fit(probe: Array) -> bool:
+    xp, variance = place_of(probe).xp, Moments.of(probe).variance
+    safe = (variance > SAFE_SQUARES[0]) & (variance < SAFE_SQUARES[1])
+    return bool(xp.all(safe | (variance == 0)))
+
+
+def _result(job: _Job, moments: Moments, squares: Array, axes: Array, solver: str) -> Components:
+    freedom = max(1, job.rows.n - 1)
+    axes = fix_signs(job.rows.place.cast(axes, job.rows.place.wide))
+    return Components(moments.mean, moments.squares / freedom, squares / freedom, axes, solver)
+
+
+def _centred(rows: Rows, mean: Array, dtype: DType) -> Rows:
+    head, tail = split(mean, dtype)
+
+    def centre(x: Array) -> Array:
+        x = rows.place.cast(x, dtype) - head
+        x -= tail
+        return x
+
+    return rows.mapped(centre, dtype)
+
+
+def _covariance(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
+    """For tall data: one pass for the columns' products about a point near the mean."""
+    rows, place = job.rows, job.rows.place
+    xp, pivot = place.xp, place.cast(Moments.of(rows.probe()).mean, dtype)
+
+    def totals(x: Array) -> tuple[Array, Array]:
+        x = place.cast(x, dtype) - pivot
+        return place.cast(column_sums(x), place.wide), place.cast(product(x.T, x), place.wide)
+
+    sums, products = rows.fold(totals, at_least=max(GRAM_ROWS, 2 * rows.d))
+    if not all_finite(products):
+        return None
+    scatter = products - sums[:, None] * (sums / rows.n)
+    squares, axes, sound = job.decompose(scatter, dtype, xp.linalg.diagonal(products))
+    moments = Moments(rows.n, pivot + sums / rows.n, xp.abs(xp.linalg.diagonal(scatter)))
+    return _result(job, moments, squares, axes, "covariance_eigh"), sound
+
+
+def _gram(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
+    """For wide data: the rows' products with each other, summed over blocks of columns."""
+    rows, place = job.rows, job.rows.place
+    xp, moments = place.xp, rows.fold(Moments.of)
+    columns, (head, tail) = ArrayRows(rows.whole().T), split(moments.mean, dtype)
+
+    def over_columns(function: Callable[[Array], Array]) -> Callable[..., Array]:
+        return lambda x, head, tail: function(place.cast(x, dtype) - head[:, None] - tail[:, None])
+
+    products = over_columns(lambda x: place.cast(product(x.T, x), place.wide))
+    gram = columns.fold(products, head, tail, at_least=max(GRAM_ROWS, 2 * rows.n))
+    if not all_finite(gram):
+        return None
+    squares, mixes, sound = job.decompose(gram, dtype, xp.linalg.diagonal(gram))
+    mixes = place.cast(mixes[: rows.n - 1, :], dtype)
+    axes = columns.map(over_columns(lambda x: product(x, mixes.T)), head, tail, at_least=256)
+    axes = unit_rows(place.cast(axes.T, place.wide))
+    if squares.shape[0] == rows.n:
+        # The last axis has no variance to define it, so any unit vector across the rest will do.
+        last = place.receive(job.rng.standard_normal((1, rows.d)), place.wide)
+        for _ in range(2):
+            last = unit_rows(last - product(product(last, axes.T), axes))
+        axes, squares = xp.concat([axes, last]), xp.concat([squares[:-1], 0 * squares[-1:]])
+    sound = sound and float(xp.min(squares[: max(1, rows.n - 1)][: axes.shape[0]])) > 0
+    return _result(job, moments, squares, axes, "gram_eigh"), sound
+
+
+def _search_passes(job: _Job) -> int:
+    """How many passes of a search cost as much as the exact solver."""
+    if not isinstance(job.wanted, int):
+        return 0
+    n, d, block = job.rows.n, job.rows.d, job.wanted + SPARE_VECTORS
+    side = min(n, d)
+    exact = n * d * side / 2 + EIGEN_WORK * side**2 * min(side, 10 * block)
+    return int(exact / (n * d * (2 * block + 100) + 40 * SEARCH_PASSES * d * block**2))
+
+
+def _search(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
+    """For a few components of data that is both tall and wide: no square matrix is formed."""
+    if not isinstance(job.wanted, int):
+        return None
+    place, moments = job.rows.place, job.rows.fold(Moments.of)
+    rows = _centred(job.rows, moments.mean, dtype)
+
+    def multiply(vectors: Array) -> Array:
+        vectors = place.cast(vectors, dtype)
+        return rows.fold(
+            lambda x: place.cast(product(product(vectors, x.T), x), place.wide), at_least=256
+        )
+
+    steps = min(max(SEARCH_PASSES, _search_passes(job)), 40)
+    found = search_eigenpairs(multiply, place, rows.d, job.wanted, steps, job.tolerance, job.rng)
+    return None if found is None else (_result(job, moments, *found, "randomized"), True)
+
+
+@dataclass(frozen=True)
+class _Triangle:
+    """A matrix with the same products between columns as the rows that it stands for."""
+
+    r: Array
+
+    def __add__(self, other: _Triangle) -> _Triangle:
+        return _Triangle.of(place_of(self.r).xp.concat([self.r, other.r]))
+
+    @classmethod
+    def of(cls, x: Array) -> _Triangle:
+        return cls(triangular_factor(x) if x.shape[0] > x.shape[1] else x)
+
+
+def _full(job: _Job) -> Components:
+    """The singular value decomposition, through QR by blocks. It squares nothing."""
+    place, moments = job.rows.place, job.rows.fold(Moments.of)
+    xp, rows = place.xp, _centred(job.rows, moments.mean, place.wide)
+    r = rows.fold(_Triangle.of, at_least=max(GRAM_ROWS, 8 * rows.d)).r
+    _, singular, axes = xp.linalg.svd(r, full_matrices=False)
+    squares = singular * singular
+    count = job.count(squares, xp.sum(squares))
+    return _result(job, moments, squares[:count], axes[:count, :], "full")
+
+
+def whitening_scales(found: Components, stored: DType) -> Array:
+    """One over each deviation, or zero where that is only the rounding of data kept as `stored`."""
+    place = place_of(found.axes)
+    xp, d = place.xp, found.axes.shape[1]
+    rounding = 4 * epsilon(found.axes, place.working(stored))
+    if place.is_float(stored):
+        rounding = max(rounding, epsilon(found.axes, stored))
+    sizes = product(found.axes * found.axes, found.column_variances + found.mean * found.mean)
+    noise = rounding**2 * sizes + (4 * d * epsilon(found.axes)) ** 2 * found.variances[0]
+    return 1 / xp.sqrt(xp.where(found.variances > noise, found.variances, xp.inf))

@@ -1,0 +1,1 @@
+"""The public classes: parameters, validation and fitted attributes."""

@@ -1,0 +1,151 @@
+"""Principal component analysis."""
+
+from collections.abc import Sequence
+from numbers import Integral, Real
+from typing import Any
+
+from klados._algorithms.pca import principal_components, whitening_scales
+from klados._backend.place import Array
+from klados._backend.primitives import product
+from klados._data.parameters import generator, one_of, whole_number
+from klados._data.table import Table
+from klados._estimators.base import Transformer
+from klados._math.affine import split
+from klados._math.distances import divide
+
+SOLVERS = ("auto", "covariance_eigh", "gram_eigh", "randomized", "arpack", "full")
+
+
+class PCA(Transformer):
+    """Project rows onto the directions in which they vary most.
+
+    The largest entry of each component is positive, for every solver and backend.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        How many components to keep; or, between 0 and 1, the share of the variance that they must
+        hold. `None` keeps `min(n_samples, n_features)`.
+    copy : bool, default=True
+        Has no effect, since the input is never written to.
+    whiten : bool, default=False
+        Whether to give each output a variance of 1. A component that holds only rounding noise
+        gives zeros.
+    svd_solver : {"auto", "covariance_eigh", "gram_eigh", "randomized", "full"}, default="auto"
+        The solver to try first: for tall data, for wide data, for a few components of data that is
+        both, and the slow one that is always accurate. A solver that cannot reach the precision of
+        the data hands over to one that can. "arpack" means "randomized".
+    random_state : int, Generator or None, default=None
+        Seeds the start of "randomized". That runs to convergence, so only rounding depends on it.
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components_, n_features)
+    explained_variance_, explained_variance_ratio_, singular_values_ : array (n_components_,)
+    mean_ : array of shape (n_features,)
+    noise_variance_ : float
+        The mean variance of the components that were left out.
+    n_components_, n_samples_ : int
+    svd_solver_ : str
+        The solver that gave the result.
+
+    Examples
+    --------
+    >>> pca = PCA(0.9).fit([[0.0, 0.0], [3.0, 4.0], [6.0, 8.0]])
+    >>> pca.components_, pca.explained_variance_
+    (array([[0.6, 0.8]]), array([25.]))
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | None = None,
+        *,
+        copy: bool = True,
+        whiten: bool = False,
+        svd_solver: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.copy = copy
+        self.whiten = whiten
+        self.svd_solver = svd_solver
+        self.random_state = random_state
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The rows, in the original columns, whose projections are `X`."""
+        self._require_fitted()
+        with self._reading(X, self.n_components_, None) as table:
+            place = table.rows.place
+            axes, head, tail = self._map(table)
+            if self.whiten:
+                axes = (
+                    axes
+                    * place.xp.sqrt(place.receive(self.explained_variance_, axes.dtype))[:, None]
+                )
+
+            def restore(z: Array) -> Array:
+                x = product(z, axes)
+                x += tail
+                x += head
+                return x
+
+            names = self._columns or [f"x{column}" for column in range(self.n_features_in_)]
+            return table.matrix(table.rows.transform(restore), lambda: names)
+
+    def _fit(self, table: Table) -> None:
+        rows, place = table.rows, table.rows.place
+        xp, dtype = place.xp, place.working(rows.dtype)
+        solver = one_of("svd_solver", self.svd_solver, SOLVERS).replace("arpack", "randomized")
+        if rows.n < 2:
+            raise ValueError("X has 1 sample, and PCA needs at least 2 to find a variance.")
+        most = min(rows.n, rows.d)
+        rng = generator(0 if self.random_state is None else self.random_state)
+        found = principal_components(rows, self._wanted(most), solver, rng)
+
+        variances, total = found.variances, xp.sum(found.column_variances)
+        self.n_components_, self.n_samples_ = variances.shape[0], rows.n
+        self.svd_solver_ = found.solver
+        self.components_ = place.cast(found.axes, dtype)
+        self.mean_, self._mean_tail = split(found.mean, dtype)
+        self.explained_variance_ = place.cast(variances, dtype)
+        self.explained_variance_ratio_ = place.cast(divide(variances, total), dtype)
+        self.singular_values_ = place.cast(xp.sqrt(variances * (rows.n - 1)), dtype)
+        left_out = most - self.n_components_
+        self.noise_variance_ = (
+            max(0.0, float(total - xp.sum(variances)) / left_out) if left_out else 0.0
+        )
+        self._whitening = whitening_scales(found, rows.dtype)
+
+    def _wanted(self, most: int) -> int | float:
+        wanted = most if self.n_components is None else self.n_components
+        if isinstance(wanted, Integral) and whole_number("n_components", wanted) <= most:
+            return int(wanted)
+        if isinstance(wanted, Real) and 0 < float(wanted) < 1:
+            return float(wanted)
+        raise ValueError(
+            f"n_components={wanted!r} must be a count up to min(n_samples, n_features)={most}, "
+            "or a share of the variance between 0 and 1."
+        )
+
+    def _map(self, table: Table) -> tuple[Array, Array, Array]:
+        """The components and the two parts of the mean, in the table's place and working type."""
+        place = table.rows.place
+        dtype = place.working(table.rows.dtype)
+        mean = place.receive(self.mean_, place.wide) + place.receive(self._mean_tail, place.wide)
+        return place.receive(self.components_, dtype), *split(mean, dtype)
+
+    def _transform(self, table: Table) -> Any:
+        axes, head, tail = self._map(table)
+        if self.whiten:
+            axes = axes * table.rows.place.receive(self._whitening, axes.dtype)[:, None]
+        correction = product(axes, tail)
+
+        def project(x: Array) -> Array:
+            z = product(x - head, axes.T)
+            z -= correction
+            return z
+
+        return table.rows.transform(project, at_least=min(1024, 4 * self.n_components_))
+
+    def _names_out(self, names_in: Sequence[Any]) -> Sequence[Any]:
+        return self._numbered(self.n_components_)
