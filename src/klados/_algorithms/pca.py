@@ -13,18 +13,30 @@ import numpy as np
 
 from klados._backend.place import Array, DType, place_of, to_host
 from klados._backend.primitives import all_finite, column_sums, product, triangular_factor
+from klados._backend.threads import own_threads
 from klados._data.rows import ArrayRows, Rows
 from klados._math.affine import split
-from klados._math.distances import SAFE_SQUARES, epsilon, unit_rows
-from klados._math.eigen import SPARE_VECTORS, fix_signs, leading_eigenpairs, search_eigenpairs
+from klados._math.distances import SAFE_SQUARES, Coordinates, epsilon, unit_rows
+from klados._math.eigen import (
+    SEARCHED_SHARE,
+    SPARE_VECTORS,
+    fix_signs,
+    leading_eigenpairs,
+    search_eigenpairs,
+)
 from klados._math.moments import Moments
 
 # Rows in a block whose result is a square matrix: fewer would spend the time on merging those.
-GRAM_ROWS = 4096
+GRAM_ROWS = 8192
 # A variance is accepted with up to this many roundings of error, in the type that it is kept in.
 ROUNDINGS = {32: 300.0, 64: 1e6}
 # Multiply-adds that a float64 eigendecomposition of size s is worth, over s^3.
-EIGEN_WORK = 20
+EIGEN_WORK = 15
+# mean^2 / variance in a column past which products would lose too many digits uncentred.
+FAR_COLUMN = 16.0
+# LAPACK gets all the threads for a matrix above this size. Below it, they would gain less than
+# their spinning afterwards costs the next pass.
+THREADED_SIZE = 1200
 # The passes that a search over the data usually takes.
 SEARCH_PASSES = 8
 
@@ -47,6 +59,8 @@ class _Job:
     #: A count, or the share of the variance to keep.
     wanted: int | float
     rng: np.random.Generator
+    #: The moments of a few rows.
+    probed: Moments
 
     @property
     def tolerance(self) -> float:
@@ -88,9 +102,17 @@ def principal_components(
     rows: Rows, wanted: int | float, solver: str, rng: np.random.Generator
 ) -> Components:
     """`wanted` components, or as many as hold that share of the variance."""
-    place, job = rows.place, _Job(rows, wanted, rng)
+    with own_threads(rows.place):
+        job = _Job(rows, wanted, rng, Moments.of(rows.probe()))
+        if min(rows.n, rows.d) <= THREADED_SIZE:
+            return _solve(job, solver)
+    return _solve(job, solver)
+
+
+def _solve(job: _Job, solver: str) -> Components:
+    rows, place = job.rows, job.rows.place
     narrow = place.working(rows.dtype)
-    if narrow != place.wide and not _squares_fit(rows.probe()):
+    if narrow != place.wide and not _squares_fit(job.probed.variance):
         narrow = place.wide
     exact = _covariance if rows.n >= rows.d else _gram
     attempts: list[tuple[Solver, DType]] = []
@@ -105,8 +127,8 @@ def principal_components(
     return _full(job)
 
 
-def _squares_fit(probe: Array) -> bool:
-    xp, variance = place_of(probe).xp, Moments.of(probe).variance
+def _squares_fit(variance: Array) -> bool:
+    xp = place_of(variance).xp
     safe = (variance > SAFE_SQUARES[0]) & (variance < SAFE_SQUARES[1])
     return bool(xp.all(safe | (variance == 0)))
 
@@ -117,24 +139,26 @@ def _result(job: _Job, moments: Moments, squares: Array, axes: Array, solver: st
     return Components(moments.mean, moments.squares / freedom, squares / freedom, axes, solver)
 
 
-def _centred(rows: Rows, mean: Array, dtype: DType) -> Rows:
-    head, tail = split(mean, dtype)
+def needs_centring(mean: Array, variance: Array) -> bool:
+    """Whether to subtract the mean before a product, at the cost of a copy, rather than after."""
+    return bool(place_of(mean).xp.any(mean * mean > FAR_COLUMN * variance))
 
-    def centre(x: Array) -> Array:
-        x = rows.place.cast(x, dtype) - head
-        x -= tail
-        return x
 
-    return rows.mapped(centre, dtype)
+def _near_mean(rows: Rows, moments: Moments, dtype: DType) -> tuple[Rows, Array]:
+    """The rows about a point that is near enough to their mean, and that point."""
+    place = rows.place
+    origin = place.cast(moments.mean, dtype)
+    if not needs_centring(moments.mean, moments.variance):
+        return rows.mapped(Coordinates(None, dtype).of, dtype), place.xp.zeros_like(origin)
+    return rows.mapped(Coordinates(origin, dtype).of, dtype), origin
 
 
 def _covariance(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
     """For tall data: one pass for the columns' products about a point near the mean."""
-    rows, place = job.rows, job.rows.place
-    xp, pivot = place.xp, place.cast(Moments.of(rows.probe()).mean, dtype)
+    place, xp = job.rows.place, job.rows.place.xp
+    rows, pivot = _near_mean(job.rows, job.probed, dtype)
 
     def totals(x: Array) -> tuple[Array, Array]:
-        x = place.cast(x, dtype) - pivot
         return place.cast(column_sums(x), place.wide), place.cast(product(x.T, x), place.wide)
 
     sums, products = rows.fold(totals, at_least=max(GRAM_ROWS, 2 * rows.d))
@@ -179,7 +203,9 @@ def _search_passes(job: _Job) -> int:
         return 0
     n, d, block = job.rows.n, job.rows.d, job.wanted + SPARE_VECTORS
     side = min(n, d)
-    exact = n * d * side / 2 + EIGEN_WORK * side**2 * min(side, 10 * block)
+    exact = n * d * side / 2 + EIGEN_WORK * side**2 * (
+        2 * block if block <= SEARCHED_SHARE * side else side
+    )
     return int(exact / (n * d * (2 * block + 100) + 40 * SEARCH_PASSES * d * block**2))
 
 
@@ -188,16 +214,23 @@ def _search(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
     if not isinstance(job.wanted, int):
         return None
     place, moments = job.rows.place, job.rows.fold(Moments.of)
-    rows = _centred(job.rows, moments.mean, dtype)
+    rows, pivot = _near_mean(job.rows, moments, dtype)
+    offset = place.cast(moments.mean - pivot, dtype)
 
     def multiply(vectors: Array) -> Array:
         vectors = place.cast(vectors, dtype)
-        return rows.fold(
-            lambda x: place.cast(product(product(vectors, x.T), x), place.wide), at_least=256
-        )
+        middle = product(vectors, offset)
+
+        def of_block(x: Array) -> Array:
+            along = product(x, vectors.T) - middle
+            image = product(along.T, x) - column_sums(along)[:, None] * offset
+            return place.cast(image, place.wide)
+
+        return rows.fold(of_block, at_least=max(256, 8 * vectors.shape[0]))
 
     steps = min(max(SEARCH_PASSES, _search_passes(job)), 40)
-    found = search_eigenpairs(multiply, place, rows.d, job.wanted, steps, job.tolerance, job.rng)
+    with own_threads(place):
+        found = search_eigenpairs(multiply, place, rows.d, job.wanted, steps, job.tolerance, job.rng)
     return None if found is None else (_result(job, moments, *found, "randomized"), True)
 
 
@@ -218,7 +251,7 @@ class _Triangle:
 def _full(job: _Job) -> Components:
     """The singular value decomposition, through QR by blocks. It squares nothing."""
     place, moments = job.rows.place, job.rows.fold(Moments.of)
-    xp, rows = place.xp, _centred(job.rows, moments.mean, place.wide)
+    xp, rows = place.xp, job.rows.mapped(Coordinates(moments.mean, place.wide).of, place.wide)
     r = rows.fold(_Triangle.of, at_least=max(GRAM_ROWS, 8 * rows.d)).r
     _, singular, axes = xp.linalg.svd(r, full_matrices=False)
     squares = singular * singular

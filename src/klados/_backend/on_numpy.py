@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 from threadpoolctl import ThreadpoolController
 
 from klados._backend.place import Array, DType, Place, place_for, tiles
@@ -191,6 +191,16 @@ def smallest(values: Array, count: int) -> Array:
     return np.flatnonzero(chosen)
 
 
+def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
+    size = len(matrix)
+    if 8 * count <= size:
+        values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
+        if len(values) == count:  # LAPACK may return fewer when many eigenvalues are equal.
+            return values, vectors
+    values, vectors = np.linalg.eigh(matrix)
+    return values[-count:], vectors[:, -count:]
+
+
 def take_rows(x: Array, indices: Array) -> Array:
     # `take` is the faster, but it would first copy all of an array that is not contiguous.
     return x.take(indices, axis=0) if x.flags.c_contiguous else x[indices]
@@ -207,6 +217,7 @@ NATIVES: dict[str, Callable[..., Any]] = {
     "label_totals": label_totals,
     "moved_sums": moved_sums,
     "put": put,
+    "top_eigenpairs": top_eigenpairs,
     "triangular_factor": partial(np.linalg.qr, mode="r"),
     "sorted_rows": np.sort,
     "smallest": smallest,

@@ -150,6 +150,13 @@ def triangular_factor(x: Array) -> Array:
 
 
 @primitive
+def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
+    """The `count` largest eigenvalues of a symmetric matrix, rising, and vectors as columns."""
+    values, vectors = place_of(matrix).xp.linalg.eigh(matrix)
+    return values[-count:], vectors[:, -count:]
+
+
+@primitive
 def take_rows(x: Array, indices: Array) -> Array:
     """`x[indices]`, for indices that are not negative."""
     return place_of(x).xp.take(x, indices, axis=0)

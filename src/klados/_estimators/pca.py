@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
-from klados._algorithms.pca import principal_components, whitening_scales
+from klados._algorithms.pca import needs_centring, principal_components, whitening_scales
 from klados._backend.place import Array
 from klados._backend.primitives import product
 from klados._data.parameters import generator, one_of, whole_number
@@ -114,6 +114,7 @@ class PCA(Transformer):
         self.noise_variance_ = (
             max(0.0, float(total - xp.sum(variances)) / left_out) if left_out else 0.0
         )
+        self._far = needs_centring(found.mean, found.column_variances)
         self._whitening = whitening_scales(found, rows.dtype)
 
     def _wanted(self, most: int) -> int | float:
@@ -138,10 +139,10 @@ class PCA(Transformer):
         axes, head, tail = self._map(table)
         if self.whiten:
             axes = axes * table.rows.place.receive(self._whitening, axes.dtype)[:, None]
-        correction = product(axes, tail)
+        correction = product(axes, tail if self._far else head)
 
         def project(x: Array) -> Array:
-            z = product(x - head, axes.T)
+            z = product(x - head if self._far else x, axes.T)
             z -= correction
             return z
 

@@ -5,27 +5,27 @@ from collections.abc import Callable
 import numpy as np
 
 from klados._backend.place import Array, Place, place_of
-from klados._backend.primitives import product, squared_norms, take_rows
+from klados._backend.primitives import product, squared_norms, take_rows, top_eigenpairs
 
 # Vectors searched beyond those wanted. They speed up convergence of the last wanted ones.
 SPARE_VECTORS = 10
 # A search beats a full decomposition while its block is below this share of the matrix.
-SEARCHED_SHARE = 1 / 10
+SEARCHED_SHARE = 1 / 25
 
 
-def all_eigenpairs(matrix: Array) -> tuple[Array, Array]:
-    """Eigenvalues from largest to smallest, and the eigenvectors as rows."""
+def _decompose(matrix: Array, count: int) -> tuple[Array, Array]:
+    """The `count` largest eigenvalues, falling, and their eigenvectors as rows."""
     xp = place_of(matrix).xp
     # With the large entries first, LAPACK keeps the digits of columns in far smaller units.
     order = xp.argsort(-xp.linalg.diagonal(matrix), stable=True)
-    values, vectors = xp.linalg.eigh(xp.take(take_rows(matrix, order), order, axis=1))
+    values, vectors = top_eigenpairs(xp.take(take_rows(matrix, order), order, axis=1), count)
     return xp.flip(values), xp.flip(take_rows(vectors, xp.argsort(order)).T, axis=0)
 
 
 def leading_eigenpairs(
     matrix: Array, count: int | None, tolerance: float, rng: np.random.Generator
 ) -> tuple[Array, Array]:
-    """At least `count` leading eigenpairs, or all of them, by whichever method is quicker."""
+    """`count` leading eigenpairs, or all of them, by whichever method is quicker."""
     size = matrix.shape[0]
     if count is not None and count + SPARE_VECTORS <= SEARCHED_SHARE * size:
         steps = int(0.7 * size) // (count + SPARE_VECTORS)
@@ -40,7 +40,7 @@ def leading_eigenpairs(
         )
         if found is not None:
             return found
-    return all_eigenpairs(matrix)
+    return _decompose(matrix, count or size)
 
 
 def search_eigenpairs(
@@ -67,8 +67,7 @@ def search_eigenpairs(
             block = _orthonormal(block - product(product(block, basis.T), basis))
         basis, images = xp.concat([basis, block]), xp.concat([images, multiply(block)])
         small = product(images, basis.T)
-        values, mixes = all_eigenpairs((small + small.T) / 2)
-        values, mixes = values[:count], mixes[:count, :]
+        values, mixes = _decompose((small + small.T) / 2, count)
         vectors = product(mixes, basis)
         residuals = xp.sqrt(squared_norms(product(mixes, images) - values[:, None] * vectors))
         if bool(xp.all(residuals <= tolerance * values)):
