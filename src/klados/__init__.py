@@ -2,19 +2,35 @@
 
 from klados._backend.naming import backends
 from klados._data.move import move
+from klados._estimators.choose_k import KSearch, choose_k, elbow
 from klados._estimators.kmeans import KMeans
 from klados._estimators.pca import PCA
 from klados._estimators.scalers import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+from klados._estimators.scores import (
+    adjusted_rand_score,
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    silhouette_samples,
+    silhouette_score,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
     "PCA",
     "KMeans",
+    "KSearch",
     "MinMaxScaler",
     "Normalizer",
     "RobustScaler",
     "StandardScaler",
+    "adjusted_rand_score",
     "backends",
+    "calinski_harabasz_score",
+    "choose_k",
+    "davies_bouldin_score",
+    "elbow",
     "move",
+    "silhouette_samples",
+    "silhouette_score",
 ]

@@ -230,7 +230,9 @@ def _search(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
 
     steps = min(max(SEARCH_PASSES, _search_passes(job)), 40)
     with own_threads(place):
-        found = search_eigenpairs(multiply, place, rows.d, job.wanted, steps, job.tolerance, job.rng)
+        found = search_eigenpairs(
+            multiply, place, rows.d, job.wanted, steps, job.tolerance, job.rng
+        )
     return None if found is None else (_result(job, moments, *found, "randomized"), True)
 
 

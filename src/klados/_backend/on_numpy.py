@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.spatial.distance import cdist
 from threadpoolctl import ThreadpoolController
 
 from klados._backend.place import Array, DType, Place, place_for, tiles
@@ -193,12 +194,21 @@ def smallest(values: Array, count: int) -> Array:
 
 def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
     size = len(matrix)
-    if 8 * count <= size:
+    # SciPy has its own BLAS, whose threads would fight NumPy's.
+    if 8 * count <= size and place_for("numpy", "cpu").threads() == 1:
         values, vectors = linalg.eigh(matrix, subset_by_index=(size - count, size - 1))
         if len(values) == count:  # LAPACK may return fewer when many eigenvalues are equal.
             return values, vectors
     values, vectors = np.linalg.eigh(matrix)
     return values[-count:], vectors[:, -count:]
+
+
+def manhattan(x: Array, y: Array) -> Array:
+    return cdist(x, y, "cityblock").astype(x.dtype, copy=False)
+
+
+def square_roots(x: Array) -> Array:
+    return np.sqrt(x, out=x)
 
 
 def take_rows(x: Array, indices: Array) -> Array:
@@ -217,6 +227,8 @@ NATIVES: dict[str, Callable[..., Any]] = {
     "label_totals": label_totals,
     "moved_sums": moved_sums,
     "put": put,
+    "manhattan": manhattan,
+    "square_roots": square_roots,
     "top_eigenpairs": top_eigenpairs,
     "triangular_factor": partial(np.linalg.qr, mode="r"),
     "sorted_rows": np.sort,

@@ -157,6 +157,20 @@ def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
 
 
 @primitive
+def manhattan(x: Array, y: Array) -> Array:
+    """The sum of absolute differences between each row of `x` and each row of `y`."""
+    place = place_of(x)
+    xp, most = place.xp, place.block_elements // (y.shape[0] * y.shape[1])
+    return xp.concat([xp.sum(xp.abs(x[at, None, :] - y), axis=2) for at in tiles(x.shape[0], most)])
+
+
+@primitive
+def square_roots(x: Array) -> Array:
+    """The square roots of `x`, which may be overwritten."""
+    return place_of(x).xp.sqrt(x)
+
+
+@primitive
 def take_rows(x: Array, indices: Array) -> Array:
     """`x[indices]`, for indices that are not negative."""
     return place_of(x).xp.take(x, indices, axis=0)

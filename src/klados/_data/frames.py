@@ -17,6 +17,7 @@ class Frame:
         if isinstance(self._frame, nw.LazyFrame):
             raise TypeError("X is a lazy frame. Pass X.collect() instead.")
         self.columns: tuple[Any, ...] = tuple(self._frame.columns)
+        self.library = str(self._frame.implementation)
         self._index = nw.maybe_get_index(self._frame)
 
     @staticmethod

@@ -36,7 +36,7 @@ class KMeans(ClusterMixin, Transformer):
         "auto", the default, grows the clusters by splitting, which is quicker and better than
         k-means++.
     n_init : int or "auto", default="auto"
-        How many starts to make, keeping the best. "auto" is 1, or up to 10 at `effort="best"` on
+        How many starts to make, keeping the best. "auto" is 1, or up to 16 at `effort="best"` on
         small data, or 10 for Lloyd's algorithm from random rows.
     max_iter : int, default=300
         The most passes over the data in one start, besides the one that labels the rows. A limit
@@ -214,7 +214,7 @@ class KMeans(ClusterMixin, Transformer):
         """The metric's distance, from the squared Euclidean one between `_rows` and centres."""
         return squared / 2 if self._is_cosine() else squared**0.5
 
-    def _objective(self, inertia: float) -> float:
+    def _objective(self, inertia: Any) -> Any:
         return inertia / 2 if self._is_cosine() else inertia
 
 

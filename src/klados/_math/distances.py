@@ -22,7 +22,7 @@ class Coordinates:
     dtype: DType
 
     @classmethod
-    def around(cls, points: Array, dtype: DType) -> Self:
+    def around(cls, points: Array, dtype: DType, far: float = FAR_FROM_ORIGIN) -> Self:
         """Coordinates for data like `points`: in `dtype`, unless its squares would not fit."""
         place = place_of(points)
         xp = place.xp
@@ -32,7 +32,7 @@ class Coordinates:
         spread = float(xp.mean(squared_norms(points - mean)))
         if not SAFE_SQUARES[0] < (spread or offset) < SAFE_SQUARES[1]:
             dtype = place.wide
-        return cls(place.cast(mean, dtype) if offset > FAR_FROM_ORIGIN * spread else None, dtype)
+        return cls(place.cast(mean, dtype) if offset > far * spread else None, dtype)
 
     def of(self, x: Array) -> Array:
         """`x` in these coordinates. It is rounded to their type only once it is centred."""
@@ -74,31 +74,34 @@ class DistancesTo:
     One product gives them all. The few pairs so close that it cancels are redone from differences.
     """
 
-    # A squared distance below this share of |x|^2 has lost too many digits.
-    CANCELLED = 1 / 64
-
     def __init__(self, points: Array, dtype: DType) -> None:
+        xp = place_of(points).xp
         self._points = points
         self._coordinates = Coordinates.around(points, dtype)
         centred = self._coordinates.of(points)
-        self._table, self._norms = -2 * centred, squared_norms(centred)
+        norms = squared_norms(centred)[:, None]
+        # Rows end in (1, |x|^2), so the product adds both squared lengths.
+        self._table = xp.concat([-2 * centred, norms, xp.ones_like(norms)], axis=1)
+        # A squared distance below this share of |x|^2 has lost too many digits.
+        self._cancelled = 1 / 64 if xp.finfo(centred.dtype).bits == 32 else 1 / 4096
 
     def __call__(self, x: Array) -> Array:
         place = place_of(x)
         xp = place.xp
         centred = self._coordinates.of(x)
         norms = squared_norms(centred)[:, None]
-        squares = product(centred, self._table.T)
-        squares += self._norms
-        squares += norms
-        doubtful = xp.reshape(~(squares > self.CANCELLED * norms), (-1,))
-        (pairs,) = xp.nonzero(doubtful)
+        squares = product(xp.concat([centred, xp.ones_like(norms), norms], axis=1), self._table.T)
+        floor = self._cancelled * norms
+        if bool(xp.min(squares) > xp.max(floor)):
+            return squares
+        (pairs,) = xp.nonzero(xp.reshape(~(squares > floor), (-1,)))
         if pairs.shape[0] == 0:
             return squares
         k, redone = self._points.shape[0], []
         for tile in tiles(pairs.shape[0], place.block_elements // x.shape[1]):
             rows = place.cast(take_rows(x, pairs[tile] // k), place.wide)
-            redone.append(squared_norms(rows - take_rows(self._points, pairs[tile] % k)))
+            points = place.cast(take_rows(self._points, pairs[tile] % k), place.wide)
+            redone.append(squared_norms(rows - points))
         exact = place.cast(xp.concat(redone), squares.dtype)
         return xp.reshape(put(xp.reshape(squares, (-1,)), pairs, exact), squares.shape)
 

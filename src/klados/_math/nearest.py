@@ -4,11 +4,21 @@ from dataclasses import dataclass
 
 from klados._backend.place import Array, DType, place_of
 from klados._backend.primitives import put, squared_norms, take_rows, top_scores
-from klados._math.distances import Coordinates, direct_squared_distances, epsilon
+from klados._math.distances import (
+    FAR_FROM_ORIGIN,
+    Coordinates,
+    direct_squared_distances,
+    divide,
+    epsilon,
+)
 
 # Half precision pays only where the product outweighs converting the rows and their scores.
 SCREENED_COLUMNS = 64
 SCREENED_CENTRES = 96
+# Exact labels need more centres than that, to pay for rechecking the near ties as well.
+RECHECKED_CENTRES = 512
+# Half precision has no digits to spare, so it centres rows that are barely off the origin.
+FAR_FOR_HALF = 0.5
 # For so few rows, looking for a better origin would cost more than the rechecks that it saves.
 FEW_ROWS = 64
 # Up to this many differences, taking them all is quicker than screening.
@@ -29,10 +39,13 @@ class _Screen:
     table: Array
     bias: Array
     longest: Array
+    #: The most that a row of `table` is off, as a share of its length.
+    rounding: Array
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         """The best centre for each row, and whether another might really be as near."""
-        xp = place_of(x).xp
+        place = place_of(x)
+        xp = place.xp
         x = self.coordinates.of(x)
         columns, scores = top_scores(x, self.table, self.bias, 2)
         best, norms = scores[0, :], squared_norms(x)
@@ -41,8 +54,10 @@ class _Screen:
         reach = xp.minimum(length + xp.sqrt(xp.abs(norms - 2 * best)), self.longest)
         error = (x.shape[1] + 4) * epsilon(x) * reach * (length + reach)
         if self.table.dtype != x.dtype:
-            # The row, the centre and their product are each rounded once, for both rivals.
-            error += 3 * epsilon(self.table) * reach * length
+            # Each rival's score is off by the rounding of the row, the centre and their product.
+            gap = xp.sqrt(squared_norms(x - place.cast(place.cast(x, self.table.dtype), x.dtype)))
+            products = xp.max(xp.abs(scores), axis=0) + 0.5 * reach * reach
+            error += 2 * (gap + self.rounding * length) * reach + epsilon(self.table) * products
         tiny = xp.finfo(x.dtype).smallest_normal * x.shape[1]
         return columns[0, :], ~(best - scores[1, :] > error + tiny)
 
@@ -64,10 +79,12 @@ class Nearest:
             self._types.append(place.wide)
         self.coordinates = Coordinates(None, place.xp.float32)
         if rows > FEW_ROWS:
-            self.coordinates = Coordinates.around(centres, place.xp.float32)
+            half = screening_type(centres) if centres.shape[0] >= RECHECKED_CENTRES else None
+            far = FAR_FROM_ORIGIN if half is None else FAR_FOR_HALF
+            self.coordinates = Coordinates.around(centres, place.xp.float32, far)
             if self.coordinates.dtype != self._types[0]:
                 del self._types[0]
-            elif (half := screening_type(centres)) is not None:
+            elif half is not None:
                 self._types.insert(0, half)
         else:
             self._types = self._types[-1:] if centres.dtype == place.wide else self._types
@@ -95,5 +112,9 @@ class Nearest:
             norms = squared_norms(centres)
             longest = place.xp.sqrt(place.xp.max(norms))
             table = place.cast(centres, dtype)
-            self._screens[level] = _Screen(coordinates, table, -0.5 * norms, longest)
+            rounding = None
+            if dtype != centres.dtype:
+                gaps = squared_norms(centres - place.cast(table, centres.dtype))
+                rounding = place.xp.sqrt(place.xp.max(divide(gaps, norms)))
+            self._screens[level] = _Screen(coordinates, table, -0.5 * norms, longest, rounding)
         return self._screens[level]

@@ -5,26 +5,31 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Effort:
+    """The defaults are those of "balanced"."""
+
     #: Rows for each centre in the sample that the start is grown on.
-    start_rows: int
+    start_rows: int = 32
     #: Rows for each centre that the passes after the start train on, or `None` for all rows.
-    training_rows: int | None
+    training_rows: int | None = None
     #: Rounds, each a full pass and then short ones, over which the push fades to none.
-    rounds: int
+    rounds: int = 2
     #: Passes in a round.
-    passes: int
+    passes: int = 4
+    #: The share that it takes of the extra rounds that come nearly free.
+    leisure: float = 1.0
     #: The factor by which Hartigan's bias towards moving is first overstated.
-    push: float
-    #: Gambles that may fail in a row before the search for better optima ends.
-    patience: int
+    push: float = 6.0
+    #: Gambles that may fail in a row before the search for better optima ends. With none, the
+    #: planned passes are all there is.
+    patience: int = 4
     #: The work that gambles may take, in multiples of the rounds' own.
-    gambling: float
+    gambling: float = 0.25
     #: The most starts that `n_init="auto"` makes on small data.
-    starts: int
+    starts: int = 1
 
 
 EFFORTS = {
-    "fast": Effort(32, 64, rounds=1, passes=3, push=3, patience=0, gambling=0, starts=1),
-    "balanced": Effort(32, None, rounds=2, passes=4, push=6, patience=4, gambling=0.25, starts=1),
-    "best": Effort(64, None, rounds=8, passes=5, push=8, patience=12, gambling=2, starts=10),
+    "fast": Effort(12, training_rows=40, rounds=1, passes=2, leisure=0.4, push=3, patience=0),
+    "balanced": Effort(),
+    "best": Effort(64, rounds=8, passes=5, push=8, patience=16, gambling=3, starts=16),
 }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from klados._algorithms.kmeans.effort import Effort
 from klados._algorithms.kmeans.lloyd import assign_to_all, lloyd
 from klados._algorithms.kmeans.partition import Partition, Rules
 from klados._algorithms.kmeans.refine import FREE_WORK, Refinery, pass_work
-from klados._algorithms.kmeans.starts import grow, importance_sample, plus_plus, random_rows
+from klados._algorithms.kmeans.starts import Sample, grow, importance_sample, plus_plus, random_rows
 from klados._algorithms.kmeans.workspace import Workspace
 from klados._backend.place import Array
 from klados._backend.threads import own_threads
@@ -21,6 +21,8 @@ from klados._math.nearest import screening_type
 
 # The start's sample has at least this many rows, so that it shows the shape of a few clusters.
 FEWEST_SAMPLED = 8192
+# An effort that trains on a sample takes at least this many rows.
+FEWEST_TRAINED = 24576
 # A start is refined on its sample if a pass over that is no more work than this.
 CHEAP_PASS = 4e8
 # Data this small is finished with Lloyd's exact passes, so that each centre is its cluster's mean.
@@ -55,29 +57,32 @@ def kmeans(
     """The best of several starts. If `settings.spherical`, the rows have unit length."""
     with own_threads(rows.place):
         space = Workspace.over(rows, weights, spherical=settings.spherical)
-        runs = (_run(space, k, settings, rng) for _ in range(_starts(rows, k, settings)))
+        runs = (_run(space, k, start, rng) for start in _starts(rows, k, settings))
         return min(runs, key=lambda run: run.assignment.inertia)
 
 
-def _starts(rows: Rows, k: int, settings: Settings) -> int:
+def _starts(rows: Rows, k: int, settings: Settings) -> list[Settings]:
     if not isinstance(settings.init, str):
-        return 1
-    if settings.starts is not None:
-        return settings.starts
+        return [settings]
+    affordable = int(FREE_WORK / pass_work(rows.n, rows.d, k))
+    count = settings.starts or max(1, min(settings.effort.starts, affordable))
     if settings.textbook:
-        return 10 if settings.init == "random" else 1
-    return int(max(1, min(settings.effort.starts, FREE_WORK // pass_work(rows.n, rows.d, k))))
+        count = settings.starts or (10 if settings.init == "random" else 1)
+    # Growing gives much the same start each time, so k-means++ adds variety where it is cheap.
+    varied = replace(settings, init="k-means++") if settings.init == "auto" else settings
+    return [settings] + [varied if affordable >= k else settings] * (count - 1)
 
 
 def _run(space: Workspace, k: int, settings: Settings, rng: np.random.Generator) -> Clustering:
-    centres, trust = _start(space, k, settings, rng)
+    rows, weights, sample = space.rows, space.weights, None
+    size = max((settings.effort.training_rows or rows.n) * k, FEWEST_TRAINED)
+    if size < rows.n / 2 and not settings.textbook:
+        sample = importance_sample(space, size, rng)
+        rows, weights = sample.rows, sample.weights
+    centres, trust = _start(space, sample, k, settings, rng)
     if settings.textbook:
         return _textbook(space, centres, settings)
     refinery = refinery_for(space, centres, settings, rng)
-    rows, weights = space.rows, space.weights
-    if (each := settings.effort.training_rows) is not None:
-        sample = importance_sample(space, max(each * k, 4 * FEWEST_SAMPLED), rng)
-        rows, weights = sample.head(rows.n)
     partition = refinery.refine(refinery.assign(rows, weights, centres, trust))
     if not space.resolves(partition) and (wider := space.widened()) is not None:
         return _run(wider, k, settings, rng)
@@ -92,7 +97,7 @@ def refinery_for(
 
 
 def _start(
-    space: Workspace, k: int, settings: Settings, rng: np.random.Generator
+    space: Workspace, sample: Sample | None, k: int, settings: Settings, rng: np.random.Generator
 ) -> tuple[Array, Array]:
     """Starting centres, and the mass that stands behind each."""
     place, init = space.rows.place, settings.init
@@ -100,13 +105,15 @@ def _start(
         cheap = int(CHEAP_PASS / pass_work(1, space.rows.d, k))
         size = min(max(settings.effort.start_rows * k, min(cheap, 512 * k)), space.rows.n // 3)
         size = max(size, FEWEST_SAMPLED, 4 * k)
-        sample = importance_sample(space, size, rng)
+        sample = (sample or importance_sample(space, size, rng)).first(size)
         partition = grow(
             sample, k, Rules(spherical=settings.spherical, screening=place.screening), rng
         )
         if sample.shuffled and pass_work(size, space.rows.d, k) <= CHEAP_PASS:
             refinery = refinery_for(space, partition.centres, settings, rng)
-            partition = refinery.assign(*sample.head(size), partition.centres, partition.masses)
+            partition = refinery.assign(
+                sample.rows, sample.weights, partition.centres, partition.masses
+            )
             partition = refinery.refine(partition)
         return partition.centres, partition.masses
     if isinstance(init, str):

@@ -10,10 +10,11 @@ pass scores only those, for a small part of the cost and most of the gain.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from klados._backend.place import Array, DType, place_of
 from klados._backend.primitives import (
@@ -35,6 +36,7 @@ SCAN_ROWS = 6144
 # Rows are scored against centres carried on by this share of their last move. Large clusters
 # drift one way for many passes, and get there sooner.
 MOMENTUM = 0.6
+DRIFTING_ROWS = 128
 # Below this many columns, picking out the rows to watch costs as much as scoring them all.
 WATCHED_COLUMNS = 24
 # A short pass looks at this many times the share of rows that last moved, and at least at a floor.
@@ -95,24 +97,31 @@ class Partition:
         self.before: Array = None
         self._centre(self.sums, self.masses)
 
-    def sweep(self, push: float = 1.0, *, full: bool = True) -> None:
-        """Offer every row a move. `push` > 1 overstates the cost to stay, to escape optima."""
-        rescore = full or self.rules.shortlist == 1
+    def sweep(self, push: float = 1.0, *, full: bool = True, singly: bool = False) -> None:
+        """Offer every row a move.
+
+        `push` > 1 overstates the cost to stay, to escape shallow optima. With `singly`, only the
+        best move in each block is made: in tiny clusters, moves made together undo each other.
+        """
+        rows, rescore = self.scan.rows, full or self.rules.shortlist == 1
         typical = self._inertia() / self.mass if rescore else None
-        share, moved = FEWEST_WATCHED + WATCHED * self.unrest, 0
-        lead = None if self.before is None else MOMENTUM * (self.centres - self.before)
+        offer, share, moved = (
+            _Offer(push, rescore, singly),
+            FEWEST_WATCHED + WATCHED * self.unrest,
+            0,
+        )
+        watching = not full and share < 0.8 and rows.d >= WATCHED_COLUMNS
+        drifting = self.before is not None and rows.n >= DRIFTING_ROWS * self.k
+        lead = MOMENTUM * (self.centres - self.before) if drifting else None
         self.before = self.centres
         for step in self.scan.steps:
             centres = self.centres if lead is None else self.centres + lead
-            clusters = _Clusters.of(centres, self.masses, self.rules, typical)
-            if full or share > 0.8 or self.scan.rows.d < WATCHED_COLUMNS:
-                visit = partial(_move, clusters, push, rescore)
-            else:
-                visit = partial(_move_likeliest, clusters, push, rescore, share)
+            visit = partial(_move, _Clusters.of(centres, self.masses, self.rules, typical), offer)
+            visit = partial(_likeliest, visit, share) if watching else visit
             sums, masses, moves = self.scan.fold(visit, [step])
             self.sums, self.masses, moved = self.sums + sums, self.masses + masses, moved + moves
             self._centre(self.sums, self.masses)
-        self.unrest = int(moved) / self.scan.rows.n
+        self.unrest = int(moved) / rows.n
 
     def regrouped(self, scan: Scan[Membership], sums: Array, masses: Array) -> Self:
         """Another partition of the same rows, whose labels are in `scan`."""
@@ -121,6 +130,9 @@ class Partition:
         other.before, other.unrest = None, 1.0
         other._centre(sums, masses)
         return other
+
+    def has_empty(self) -> bool:
+        return not bool(self.scan.rows.place.xp.all(_filled(self.masses)))
 
     def means(self) -> Array:
         """The mean of each cluster, which on the sphere lies inside its centre."""
@@ -142,11 +154,21 @@ class Partition:
     def _centre(self, sums: Array, masses: Array) -> None:
         place = self.scan.rows.place
         xp = place.xp
-        # Weights that came and went leave a residue, so an empty cluster is not quite at zero.
-        filled = masses > 64 * epsilon(masses) * xp.max(masses)
         scale = xp.sqrt(squared_norms(sums)) if self.rules.spherical else masses
-        scale = place.cast(xp.where(filled & (scale > 0), scale, xp.inf), sums.dtype)
+        scale = place.cast(xp.where(_filled(masses) & (scale > 0), scale, xp.inf), sums.dtype)
         self.centres = sums / scale[:, None]
+
+
+def _filled(masses: Array) -> Array:
+    # Weights that came and went leave a residue, so an empty cluster is not quite at zero.
+    return masses > 64 * epsilon(masses) * place_of(masses).xp.max(masses)
+
+
+class _Offer(NamedTuple):
+    push: float
+    #: Whether to score every centre, rather than each row's shortlist.
+    rescore: bool
+    singly: bool
 
 
 class _Clusters(NamedTuple):
@@ -193,11 +215,11 @@ def _join(
 
 
 def _move(
-    clusters: _Clusters, push: float, rescore: bool, x: Array, weights: Array, note: Membership
+    clusters: _Clusters, offer: _Offer, x: Array, weights: Array, note: Membership
 ) -> tuple[tuple[Array, Array, Array], Membership]:
     place, k = place_of(x), clusters.centres.shape[0]
     xp, old = place.xp, note.labels
-    if rescore:
+    if offer.rescore:
         count = 1 + max(1, note.rivals.shape[0])
         columns, scores = top_scores(x, clusters.table, clusters.bias, count, old)
         scores -= _look_up(clusters.bias + clusters.halves, columns)
@@ -208,32 +230,29 @@ def _move(
     share = weights * _look_up(clusters.lightness, columns)
 
     own, rivals = share[0, :], columns[1:, :]
-    stay = distances[0, :] * (1 + 2 * (push - 1) * own) / (1 - own)
+    stay = distances[0, :] * (1 + 2 * (offer.push - 1) * own) / (1 - own)
     join = distances[1:, :] / (1 + xp.where(share[1:, :] < 1, share[1:, :], 1.0))
     cheapest = xp.min(join, axis=0)
-    moves = (cheapest < stay) & (own < 0.999)  # The last row of a cluster stays.
+    margins = xp.where(own < 0.999, cheapest - stay, xp.inf)  # The last row of a cluster stays.
+    moves = margins < 0
+    if offer.singly:
+        moves &= place.arange(x.shape[0]) == xp.argmin(margins)
     chosen = xp.max(xp.where(join == cheapest, rivals, 0), axis=0)
     new = xp.where(moves, chosen, old)
 
     moving = weights * place.cast(moves, weights.dtype)
     masses = label_totals(moving, new, k) - label_totals(moving, old, k)
-    note = Membership(new, xp.where(rivals == new, old, rivals), note.norms, cheapest - stay)
+    note = Membership(new, xp.where(rivals == new, old, rivals), note.norms, margins)
     return (moved_sums(x, old, new, weights, k), masses, xp.count_nonzero(moves)), note
 
 
-def _move_likeliest(
-    clusters: _Clusters,
-    push: float,
-    rescore: bool,
-    share: float,
-    x: Array,
-    weights: Array,
-    note: Membership,
+def _likeliest(
+    move: Callable[..., Any], share: float, x: Array, weights: Array, note: Membership
 ) -> tuple[tuple[Array, Array, Array], Membership]:
-    """A short pass over the `share` of the rows that came closest to moving."""
+    """`move` for the `share` of the rows that came closest to moving."""
     xp = place_of(x).xp
     chosen = smallest(note.margins, math.ceil(share * x.shape[0]))
     part = Membership(*(xp.take(field, chosen, axis=-1) for field in note[:4]))
     x, weights = take_rows(x, chosen), take_rows(weights, chosen)
-    changes, part = _move(clusters, push, rescore, x, weights, part)
+    changes, part = move(x, weights, part)
     return changes, Membership(*(put(a, chosen, b) for a, b in zip(note[:4], part, strict=False)))

@@ -22,6 +22,8 @@ STEP_WORK = 1e8
 FREE_WORK = 1.2e10
 # Rows for each cluster that earn one more round.
 ROWS_PER_ROUND = 64
+# With no more rows than this, one row matters enough to finish a move at a time.
+FEW_ROWS = 2000
 # Rivals on a shortlist. Longer lists stay useful for more passes, and cost more in each.
 SHORTLIST = 6
 # Swaps that lower the inertia by this share show that more of them are worth another round.
@@ -71,7 +73,8 @@ class Refinery:
     def refine(self, partition: Partition) -> Partition:
         if partition.k == 1:
             return partition
-        return self.gamble(self.settle(self.anneal(partition)))
+        partition = self.anneal(partition)
+        return self.gamble(self.settle(partition)) if self.effort.patience else partition
 
     def anneal(self, partition: Partition) -> Partition:
         """Make the planned passes as the push fades, and the sure swaps between rounds."""
@@ -80,24 +83,27 @@ class Refinery:
         extra = min(
             _free_passes(partition) // effort.passes, rows.n // (ROWS_PER_ROUND * partition.k)
         )
-        rounds = effort.rounds + (int(extra) if effort.gambling else 0)
+        rounds = effort.rounds + int(extra * effort.leisure)
         planned = min(rounds * effort.passes, self.most_passes)
         for number, push in enumerate(np.linspace(effort.push, 1, planned).tolist()[1:], start=1):
             done, within = divmod(number, effort.passes)
             if within == 0 and done.bit_count() == 1:  # After 1, 2, 4, ... rounds.
                 partition = self._swap(partition)
             self._sweep(partition, push, full=within == 0)
+        if rounds == 1 or partition.has_empty():
+            partition = self._swap(partition)
         return partition
 
     def settle(self, partition: Partition) -> Partition:
         """Make plain passes until one gains less than `tol` of the inertia."""
-        inertia, since_full = partition.inertia(), 0
-        while self.passes < self.most_passes:
-            since_full += 1
-            self._sweep(partition, 1.0, full=since_full % (2 * self.effort.passes) == 0)
+        inertia, singly = partition.inertia(), False
+        for number in range(1, 1 + self.most_passes - self.passes):
+            self._sweep(partition, full=number % (2 * self.effort.passes) == 0, singly=singly)
             previous, inertia = inertia, partition.inertia()
             if not previous - inertia > self.tol * inertia:
-                break
+                if singly or partition.unrest == 0 or partition.scan.rows.n > FEW_ROWS:
+                    break
+                singly = True
         return partition
 
     def gamble(self, best: Partition) -> Partition:
@@ -108,7 +114,7 @@ class Refinery:
         while best.k > 2 and failures < effort.patience and budget > 2 * effort.passes:
             swaps = swaps or Swaps(propose_splits(best, self.rng))
             self.passes, trial = 3, swaps.gamble(count, self.rng)
-            self._sweep(trial, 1.0, full=True)
+            self._sweep(trial, full=True)
             trial = self.settle(trial)
             budget -= self.passes
             if trial.inertia() < best.inertia() * (1 - 1e-6):
@@ -125,10 +131,12 @@ class Refinery:
             partition, profit = Swaps(propose_splits(partition, self.rng)).profitable()
             if not profit > LARGE_PROFIT * partition.inertia() or self.passes >= self.most_passes:
                 break
-            self._sweep(partition, 1.0, full=True)
+            self._sweep(partition, full=True)
         return partition
 
-    def _sweep(self, partition: Partition, push: float, *, full: bool) -> None:
+    def _sweep(
+        self, partition: Partition, push: float = 1.0, *, full: bool, singly: bool = False
+    ) -> None:
         if self.passes < self.most_passes:
-            partition.sweep(push, full=full)
+            partition.sweep(push, full=full, singly=singly)
             self.passes += 1

@@ -1,5 +1,7 @@
 """Where the centres begin."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, replace
 
@@ -28,9 +30,15 @@ class Sample:
     weights: Array
     shuffled: bool
 
-    def head(self, size: int) -> tuple[Rows, Array]:
-        size = min(size, self.x.shape[0]) if self.shuffled else self.x.shape[0]
-        return ArrayRows(self.x[:size, :]), self.weights[:size]
+    @property
+    def rows(self) -> Rows:
+        return ArrayRows(self.x)
+
+    def first(self, size: int) -> Sample:
+        """A smaller sample, where the order allows one."""
+        if not self.shuffled or size >= self.x.shape[0]:
+            return self
+        return Sample(self.x[:size, :], self.weights[:size], True)
 
 
 def draw(odds: Array, points: Array) -> Array:
@@ -71,9 +79,9 @@ def grow(sample: Sample, k: int, rules: Rules, rng: np.random.Generator) -> Part
         counts.append(min(counts[-1] - 1, math.ceil(counts[-1] / GROWTH)))
     centres = sample.x[:1, :]
     for count in counts[-2::-1] or [1]:
-        rows, weights = sample.head(max(FEWEST_ROWS, sample.x.shape[0] * count // k))
+        part = sample.first(max(FEWEST_ROWS, sample.x.shape[0] * count // k))
         screening = rules.screening and screening_type(centres)
-        scan = rows.scan(1, weights, at_least=max(SCAN_ROWS // 2, 4 * centres.shape[0]))
+        scan = part.rows.scan(1, part.weights, at_least=max(SCAN_ROWS // 2, 4 * centres.shape[0]))
         trust = place.full(centres.shape[0], 1, place.wide)
         partition = Partition(
             scan, centres, trust, replace(rules, shortlist=0, screening=screening)

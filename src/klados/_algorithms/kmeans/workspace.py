@@ -31,12 +31,14 @@ class Workspace:
 
     @classmethod
     def over(
-        cls, source: Rows, weights: Array, *, spherical: bool, dtype: DType | None = None
+        cls, source: Rows, weights: Array | None, *, spherical: bool, dtype: DType | None = None
     ) -> Workspace:
         place = source.place
         xp = place.xp
         if dtype is None:
             dtype = place.wide if source.n * source.d < SMALL else xp.float32
+        if weights is None:
+            weights = place.full(source.n, 1, xp.float32)
         probe = source.probe()
         coordinates = Coordinates(None, dtype) if spherical else Coordinates.around(probe, dtype)
         rows, probe = source.mapped(coordinates.of, coordinates.dtype), coordinates.of(probe)

@@ -1,0 +1,183 @@
+"""Choosing the number of clusters."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from klados._algorithms.choosing.search import METHODS, Question, search
+from klados._data.frames import new_frame
+from klados._data.parameters import generator, one_of, whole_number
+from klados._data.table import read_table
+from klados._estimators.base import working_on
+from klados._estimators.kmeans import KMeans
+
+# The default range ends here, or at the square root of the number of rows if that is less.
+DEFAULT_MOST = 30
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class KSearch:
+    """The result of `choose_k` or `elbow`. Printing it gives the choice and its reason.
+
+    Attributes
+    ----------
+    k : int
+        The chosen number of clusters.
+    model : KMeans
+        Fitted with `k` clusters.
+    reason : str
+        Why this k, how sure that is, and what was measured on a sample.
+    natural : bool or None
+        Whether the data itself singles out `k`. Only `method="auto"` can tell; the others give
+        `None`.
+    ks, inertia : NumPy array
+        The values tried, and the inertia over all rows for each. It never rises.
+    scores : dict of NumPy arrays
+        Each score for each k, with NaN where it is undefined. A name ending in "_error" holds
+        standard errors.
+    sampled : dict
+        For each figure that does not use every row, how many it uses.
+    """
+
+    k: int
+    model: KMeans
+    reason: str
+    natural: bool | None
+    method: str
+    ks: Any
+    inertia: Any
+    scores: dict[str, Any]
+    sampled: dict[str, int]
+    _library: str | None = None
+
+    @property
+    def drop(self) -> Any:
+        """The percentage by which the inertia falls from the k before. The first is NaN."""
+        before = np.where(self.inertia[:-1] > 0, self.inertia[:-1], np.inf)
+        return np.concatenate([[np.nan], -100 * np.diff(self.inertia) / before + 0.0])
+
+    def to_frame(self, library: str | None = None) -> Any:
+        """A row for each k, with its inertia, drop and scores.
+
+        `library` is "pandas", "polars" or "pyarrow". By default it is that of the frame that was
+        searched, or else the first of those that is installed.
+        """
+        installed = (name for name in ("pandas", "polars", "pyarrow") if find_spec(name))
+        if (library := library or self._library or next(installed, None)) is None:
+            raise ImportError("to_frame needs pandas, polars or pyarrow. Install one of them.")
+        columns = {"k": self.ks, "inertia": self.inertia, "drop": self.drop}
+        return new_frame(columns | self.scores, library)
+
+    def __repr__(self) -> str:
+        return f"KSearch(k={self.k}, method={self.method!r}): {self.reason}"
+
+
+def choose_k(
+    X: Any,
+    ks: Iterable[int] | None = None,
+    method: str = "auto",
+    *,
+    metric: str = "euclidean",
+    reference: str = "pca",
+    n_references: int = 10,
+    random_state: Any = None,
+) -> KSearch:
+    """Find how many clusters `X` has, or that it has none.
+
+    Parameters
+    ----------
+    X : array or frame of shape (n_samples, n_features)
+    ks : iterable of int, optional
+        The values to try. By default, 1 up to the square root of the number of rows, at most 30.
+    method : {"auto", "elbow", "silhouette", "calinski_harabasz", "davies_bouldin", "gap"}
+        "auto" takes the largest k at which the inertia curve bends and the density dips between
+        all neighbouring clusters, and gives 1 if it dips nowhere. The others take the best k by
+        that one measure.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+    reference : {"pca", "box"}, default="pca"
+        For "gap": whether the uniform noise fills a box along the principal axes or the columns.
+    n_references : int, default=10
+        For "gap": how many sets of noise to cluster.
+    random_state : int, Generator or None, default=None
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> blobs = rng.normal(size=(300, 2)) + np.repeat([[0, 0], [9, 0], [0, 9]], 100, axis=0)
+    >>> choose_k(blobs, random_state=0).k, choose_k(blobs[:100], random_state=0).k
+    (3, 1)
+    """
+    return _search(
+        X,
+        ks,
+        one_of("method", method, METHODS),
+        metric,
+        random_state,
+        aligned=one_of("reference", reference, ("pca", "box")) == "pca",
+        references=whole_number("n_references", n_references, least=2),
+    )
+
+
+def elbow(
+    X: Any, ks: Iterable[int] | None = None, *, metric: str = "euclidean", random_state: Any = None
+) -> KSearch:
+    """Fit k-means for each of `ks`, and choose the k where the inertia curve bends most.
+
+    It is `choose_k(method="elbow")` without the silhouette, and so quicker.
+
+    Examples
+    --------
+    >>> X = np.repeat([[0.0], [5.0], [10.0]], 50, axis=0) + np.linspace(0, 1, 150)[:, None]
+    >>> elbow(X, range(1, 9), random_state=0).k
+    3
+    """
+    return _search(X, ks, "elbow", metric, random_state, all_scores=False)
+
+
+def _search(
+    X: Any, ks: Iterable[int] | None, method: str, metric: str, random_state: Any, **options: Any
+) -> KSearch:
+    model = KMeans(metric=metric, random_state=random_state)
+    with working_on(read_table(X), "choose_k") as table:
+        tried = _values(ks, table.rows.n)
+        question = Question(tried, method, model._is_cosine(), **options)
+        answer = search(model._rows(table), question, generator(random_state))
+        model.n_clusters = answer.choice.k
+        model._keep(answer.clustering)
+        model._remember_columns(table)
+    scores = dict(answer.columns)
+    inertia = model._objective(scores.pop("inertia"))
+    notes = "".join(_SAMPLE_NOTES[name].format(size) for name, size in answer.sampled.items())
+    return KSearch(
+        k=answer.choice.k,
+        model=model,
+        reason=answer.choice.reason + notes,
+        natural=answer.choice.natural,
+        method=method,
+        ks=np.asarray(tried),
+        inertia=inertia,
+        scores=scores,
+        sampled=answer.sampled,
+        _library=None if table.frame is None else table.frame.library,
+    )
+
+
+_SAMPLE_NOTES = {
+    "centres": " The sweep trained on {:,} sampled rows; each inertia covers all rows.",
+    "silhouette": " The silhouette is from {:,} sampled rows; see scores['silhouette_error'].",
+    "gap": " The gap is from {:,} sampled rows; see scores['gap_error'].",
+}
+
+
+def _values(ks: Iterable[int] | None, n: int) -> list[int]:
+    if ks is None:
+        return list(range(1, min(DEFAULT_MOST, max(2, round(n**0.5)), n) + 1))
+    if not isinstance(ks, Iterable):
+        raise TypeError(f"ks must list the values to try, such as range(1, 21), not {ks!r}.")
+    values = sorted({whole_number("Each of ks", k) for k in ks})
+    if not values or values[-1] > n:
+        raise ValueError(f"ks must have at least one value, and none above n_samples={n}.")
+    return values
