@@ -91,7 +91,7 @@ class _Job:
         # A constant column gives an exact zero, which no other solver would improve on.
         noise += xp.where(noise > 0, epsilon(matrix) * values[0], noise)
         # Centring n rows leaves n - 1 dimensions, so the variance after those is known to be zero.
-        sound = (noise <= self.tolerance * xp.abs(values))[: self.rows.n - 1]
+        sound = (noise <= self.tolerance * xp.abs(values))[: min(count, self.rows.n - 1)]
         return xp.abs(values), vectors, bool(xp.all(sound))
 
 
@@ -184,7 +184,7 @@ def _gram(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
     if not all_finite(gram):
         return None
     squares, mixes, sound = job.decompose(gram, dtype, xp.linalg.diagonal(gram))
-    mixes = place.cast(mixes[: rows.n - 1, :], dtype)
+    mixes = place.cast(mixes[: min(mixes.shape[0], rows.n - 1), :], dtype)
     axes = columns.map(over_columns(lambda x: product(x, mixes.T)), head, tail, at_least=256)
     axes = unit_rows(place.cast(axes.T, place.wide))
     if squares.shape[0] == rows.n:
@@ -193,7 +193,7 @@ def _gram(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
         for _ in range(2):
             last = unit_rows(last - product(product(last, axes.T), axes))
         axes, squares = xp.concat([axes, last]), xp.concat([squares[:-1], 0 * squares[-1:]])
-    sound = sound and float(xp.min(squares[: max(1, rows.n - 1)][: axes.shape[0]])) > 0
+    sound = sound and float(squares[mixes.shape[0] - 1]) > 0
     return _result(job, moments, squares, axes, "gram_eigh"), sound
 
 

@@ -46,7 +46,7 @@ class CupyPlace(Place):
     @contextmanager
     def computing(self) -> Iterator[None]:
         # By default CuPy returns whatever a failed cuSOLVER call left behind.
-        with cupy.cuda.Device(self.device.id), cupyx.errstate(linalg="raise"):
+        with super().computing(), cupy.cuda.Device(self.device.id), cupyx.errstate(linalg="raise"):
             yield
 
 

@@ -45,11 +45,7 @@ class NumpyPlace(Place):
     def adopt(self, x: Array) -> Array:
         if isinstance(x, np.ma.MaskedArray):
             return x.astype(self.working(x.dtype)).filled(np.nan)
-        return np.asarray(x, dtype=x.dtype.newbyteorder("="))
-
-    def computing(self) -> AbstractContextManager[Any]:
-        # Overflow while screening is expected: it sends the row on to a wider type.
-        return np.errstate(all="ignore")
+        return np.asarray(x) if x.dtype.isnative else np.asarray(x, x.dtype.newbyteorder("="))
 
     def threads(self) -> int:
         counts = [library.num_threads for library in _blas().lib_controllers]

@@ -73,7 +73,7 @@ class TorchPlace(Place):
     def computing(self) -> Iterator[None]:
         with ExitStack() as stack:
             stack.enter_context(shared(_ieee_products))
-            stack.enter_context(np.errstate(all="ignore"))
+            stack.enter_context(super().computing())
             if torch.is_inference_mode_enabled():
                 # The mode is per thread, and a tensor made in it is read-only on other threads.
                 stack.enter_context(torch.inference_mode(False))

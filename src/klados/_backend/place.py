@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
@@ -82,7 +82,8 @@ class Place:
 
     def computing(self) -> AbstractContextManager[Any]:
         """Make this device current and suspend the settings that lower precision."""
-        return nullcontext()
+        # Overflow while screening is expected: it sends the row on to a wider type.
+        return np.errstate(all="ignore")
 
     def threads(self) -> int:
         """How many blocks to work on at once."""

@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 _claimed: ContextVar[int | None] = ContextVar("claimed_threads", default=None)
 # Jobs that wait for jobs of their own would deadlock in one pool, so each depth has its own.
 _depth: ContextVar[int] = ContextVar("depth", default=0)
+_total: ContextVar[int] = ContextVar("all_threads", default=1)
 
 
 @cache
@@ -47,6 +48,7 @@ def own_threads(place: Place) -> Iterator[int]:
         for limit in place.thread_limits():
             stack.enter_context(shared(limit))
         stack.callback(_claimed.reset, _claimed.set(threads))
+        stack.callback(_total.reset, _total.set(threads))
         yield threads
 
 
@@ -65,7 +67,7 @@ def ordered_map(
             yield from map(function, items)
             return
         depth, spare = _depth.get(), -(-threads // len(items))
-        pool = _pool(threads if depth == 0 else os.cpu_count() or 1, depth)
+        pool = _pool(_total.get(), depth)
         pending: deque[Future[Result]] = deque()
         try:
             for item in items:

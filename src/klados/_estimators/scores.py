@@ -24,7 +24,8 @@ def _labelled(X: Any, labels: Any, job: str) -> Iterator[tuple[Table, Labels]]:
 
 
 def _several(labels: Labels) -> Labels:
-    if not 1 < labels.k < (n := labels.codes.shape[0]):
+    n = labels.codes.shape[0]
+    if not 1 < labels.k < n:
         raise ValueError(
             f"The number of labels is {labels.k}, but this score needs from 2 to n_samples - 1 = "
             f"{n - 1} clusters."

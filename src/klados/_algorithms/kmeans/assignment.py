@@ -37,7 +37,7 @@ class Residuals:
         self.nearest = Nearest(centres, rows.n)
         narrow = centres.dtype == place.working(rows.dtype) == self.nearest.coordinates.dtype
         self.dtype = centres.dtype if narrow and rows.n > FEW_ROWS else place.wide
-        self._centres = centres
+        self._centres, self.k = centres, centres.shape[0]
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
         place, labels = place_of(x), self.nearest(x)

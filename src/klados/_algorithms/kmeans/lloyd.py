@@ -1,5 +1,7 @@
 """Lloyd's algorithm, on exact labels."""
 
+from functools import partial
+
 import numpy as np
 
 from klados._algorithms.kmeans.assignment import PRODUCT_ROWS, Assignment, Residuals, assign
@@ -12,33 +14,34 @@ from klados._math.distances import divide, unit_rows
 def lloyd(
     rows: Rows, weights: Array, centres: Array, *, passes: int, shift: float, spherical: bool
 ) -> tuple[Array, int]:
-    """Alternate assignment and averaging until the centres' squared moves sum to `shift` or less.
+    """Alternate assignment and averaging until no label changes, or the centres barely move.
 
-    Returns the centres and the number of passes made.
+    `shift` is the limit on the sum of their squared moves. Returns the centres and the passes made.
     """
     place = rows.place
+    xp, scan = place.xp, rows.scan(1, weights, at_least=max(PRODUCT_ROWS, 2 * centres.shape[0]))
     for done in range(1, passes + 1):
         previous = centres
-        pull, masses = _pull(rows, weights, centres)
-        if bool(place.xp.any(masses == 0)):
+        pull, masses, changes = scan.fold(partial(_totals, Residuals(rows, centres)))
+        if bool(xp.any(masses == 0)):
             pull, masses = _hand_over_farthest(rows, weights, centres, pull, masses)
         means = centres + divide(pull, masses[:, None])
         centres = place.cast(unit_rows(means) if spherical else means, centres.dtype)
-        if float(place.xp.sum(squared_norms(place.cast(centres - previous, place.wide)))) <= shift:
+        moved = float(xp.sum(squared_norms(place.cast(centres - previous, place.wide))))
+        if moved <= shift or int(changes) == 0:
             return centres, done
     return centres, passes
 
 
-def _pull(rows: Rows, weights: Array, centres: Array) -> tuple[Array, Array]:
+def _totals(
+    residuals: Residuals, x: Array, weights: Array, before: Array | None
+) -> tuple[tuple[Array, Array, Array], Array]:
     """Each cluster's sum of (row - centre), which stays accurate far from the origin, and mass."""
-    place, residuals, k = rows.place, Residuals(rows, centres), centres.shape[0]
-
-    def totals(x: Array, weights: Array) -> tuple[Array, Array]:
-        labels, differences = residuals(x)
-        pull = label_sums(differences, labels, -place.cast(weights, differences.dtype), k)
-        return place.cast(pull, place.wide), label_totals(weights, labels, k)
-
-    return rows.fold(totals, weights, at_least=max(PRODUCT_ROWS, 2 * k))
+    place, (labels, differences) = place_of(x), residuals(x)
+    pull = label_sums(differences, labels, -place.cast(weights, differences.dtype), residuals.k)
+    changes = 1 if before is None else place.xp.count_nonzero(labels != before)
+    masses = label_totals(weights, labels, residuals.k)
+    return (place.cast(pull, place.wide), masses, changes), labels
 
 
 def _farthest(assignment: Assignment, weights: Array) -> tuple[Array, Array]:

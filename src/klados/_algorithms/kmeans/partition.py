@@ -142,6 +142,10 @@ class Partition:
         """The sum of squared distances, from the sums alone: good enough to steer by."""
         return float(self._inertia())
 
+    def rounding(self) -> float:
+        """How far off `inertia` may be. A smaller gain is no gain."""
+        return epsilon(self.sums) * float(self.energy)
+
     def _inertia(self) -> Array:
         place = self.scan.rows.place
         xp = place.xp

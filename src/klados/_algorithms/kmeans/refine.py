@@ -117,7 +117,7 @@ class Refinery:
             self._sweep(trial, full=True)
             trial = self.settle(trial)
             budget -= self.passes
-            if trial.inertia() < best.inertia() * (1 - 1e-6):
+            if trial.inertia() < best.inertia() * (1 - 1e-6) - best.rounding():
                 best, swaps, failures = trial, None, 0
             else:
                 failures += count == 1
@@ -129,7 +129,8 @@ class Refinery:
         """Make the swaps that pay at once, again and again while they pay well."""
         while partition.k > 2:
             partition, profit = Swaps(propose_splits(partition, self.rng)).profitable()
-            if not profit > LARGE_PROFIT * partition.inertia() or self.passes >= self.most_passes:
+            large = max(LARGE_PROFIT * partition.inertia(), partition.rounding())
+            if not profit > large or self.passes >= self.most_passes:
                 break
             self._sweep(partition, full=True)
         return partition

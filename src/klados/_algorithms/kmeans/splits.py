@@ -22,6 +22,8 @@ from klados._math.distances import divide
 # Rows for each cluster that give its axis a first direction. All rows then correct it once, which
 # is good enough for later passes to finish the job.
 FIRST_ROWS = 24
+# The most mass that a sliver has, next to the rest of its cluster.
+SLIVER = 1 / 16
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Splits:
     masses: Array
     #: How much each cut would lower the inertia, on the host.
     gains: Array
+    #: Whether the far side is so small that the cluster would hardly change without it.
+    slivers: Array
 
     def apply(self, near: Array, far: Array) -> Partition:
         """Send the two sides of cluster j to the clusters `near[j]` and `far[j]`."""
@@ -77,14 +81,16 @@ def propose_splits(partition: Partition, rng: np.random.Generator) -> Splits:
     # The cut moves out towards a long tail, so that it parts a small far group from the bulk.
     # `stretch` carries that offset over from the last axis to the new one.
     stretch = divide(squared_norms(axes) * largest[:, 0], second)
-    cuts = _dots(axes, means) + place.cast(0.5 * divide(third, second) * stretch, dtype)
+    axes = xp.where(third[:, None] < 0, -axes, axes)
+    cuts = _dots(axes, means) + place.cast(0.5 * divide(xp.abs(third), second) * stretch, dtype)
     sums, masses = scan.fold(partial(_take_sides, axes, cuts))
 
     rest = partition.masses - masses
     excess = place.cast(sums - means * place.cast(masses, dtype)[:, None], place.wide)
     both = (masses > 1e-6 * rest) & (rest > 1e-6 * masses)
     gains = squared_norms(excess) * divide(partition.masses, masses * rest)
-    return Splits(partition, sums, masses, to_host(xp.where(both, gains, 0.0)))
+    gains, slivers = to_host(xp.stack([xp.where(both, gains, 0.0), SLIVER * rest - masses]))
+    return Splits(partition, sums, masses, gains, slivers > 0)
 
 
 def _dots(a: Array, b: Array) -> Array:

@@ -30,20 +30,24 @@ class Swaps:
     def _pair(
         self, gains: Array, costs: Array, count: int, *, only_gains: bool = False
     ) -> list[tuple[int, int]]:
-        """Match cheap merges with gainful splits, using each cluster once."""
+        """Match cheap merges with gainful splits. Only a sliver may leave a merging cluster."""
         swaps: list[tuple[int, int]] = []
-        used: set[int] = set()
-        waiting = np.argsort(gains, kind="stable").tolist()
+        merging: set[int] = set()
+        cut: set[int] = set()
+        waiting, slivers = np.argsort(gains, kind="stable").tolist(), self._splits.slivers
         for freed in np.argsort(costs, kind="stable").tolist():
-            merged = {freed, int(self._mates[freed])}
-            if merged & used:
+            pair = {freed, int(self._mates[freed])}
+            if pair & merging or pair & cut:
                 continue
-            while waiting and waiting[-1] in used:
+            while waiting and waiting[-1] in merging and not slivers[waiting[-1]]:
                 waiting.pop()
-            split = next((j for j in reversed(waiting) if j not in used and j not in merged), None)
+            free = (j for j in reversed(waiting) if slivers[j] or not (j in merging or j in pair))
+            split = next(free, None)
             if split is None or gains[split] <= (costs[freed] if only_gains else 0):
                 break
-            used |= {split, *merged}
+            merging |= pair
+            cut |= set() if slivers[split] else {split}
+            waiting.remove(split)
             swaps.append((freed, split))
             if len(swaps) == count:
                 break
@@ -51,8 +55,9 @@ class Swaps:
 
     def _make(self, swaps: list[tuple[int, int]]) -> Partition:
         near, far = np.arange(len(self._costs)), np.arange(len(self._costs))
-        for freed, split in swaps:
+        for freed, _ in swaps:
             near[freed] = far[freed] = self._mates[freed]
+        for freed, split in swaps:
             far[split] = freed
         return self._splits.apply(near, far)
 

@@ -8,7 +8,7 @@ from klados._algorithms.kmeans.partition import Partition
 from klados._backend.place import Array, DType
 from klados._backend.primitives import column_sums, squared_norms
 from klados._data.rows import Rows
-from klados._math.distances import SAFE_SQUARES, Coordinates, epsilon, unit_rows
+from klados._math.distances import SAFE_SQUARES, Coordinates, unit_rows
 
 # Data with fewer elements gains nothing from float32.
 SMALL = 1 << 13
@@ -52,8 +52,7 @@ class Workspace:
 
     def resolves(self, partition: Partition) -> bool:
         """Whether the clusters are wide enough, next to the whole, for this type to see inside."""
-        rounding = epsilon(partition.sums) * float(partition.energy)
-        return rounding < RESOLUTION * partition.inertia()
+        return partition.rounding() < RESOLUTION * partition.inertia()
 
     def widened(self) -> Workspace | None:
         wide = self.rows.place.wide

@@ -1,0 +1,33 @@
+# Each target installs what it needs into .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo words test lint bench
+
+demo: .venv/.klados
+	$(BIN)/python examples/demo.py
+
+words: .venv/.group-words
+	$(BIN)/python examples/words.py
+
+test: lint
+	$(BIN)/pytest -q -n 2
+
+lint: .venv/.group-test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Those variables would hold OpenBLAS to an old kernel, for klados and its peers alike.
+bench: .venv/.group-bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+.venv/.klados: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q "pip>=25.1"
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/.group-%: .venv/.klados
+	$(BIN)/python -m pip install -q --group $*
+	touch $@

@@ -1,0 +1,36 @@
+"""Run the benchmarks: `python -m benchmarks [SUITE ...]`. They need Linux."""
+
+import argparse
+from importlib import import_module
+from importlib.metadata import version
+
+from threadpoolctl import threadpool_info
+
+from benchmarks.harness import RESULTS
+
+SUITES = {
+    "kmeans": ("kmeans", "against_peers"),
+    "shapes": ("kmeans", "other_shapes"),
+    "scaling": ("kmeans", "scaling"),
+    "scalers": ("transforms", "scalers"),
+    "pca": ("transforms", "pca"),
+    "elbow": ("choosing", "elbow"),
+    "silhouette": ("choosing", "silhouette"),
+    "choose-k": ("choosing", "accuracy"),
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+parser.add_argument("--seeds", type=int, default=3, help="runs behind each median (default 3)")
+arguments = parser.parse_args()
+if unknown := set(arguments.suites) - set(SUITES):
+    parser.error(f"no such suite: {', '.join(unknown)}")
+
+RESULTS.mkdir(exist_ok=True)
+packages = ("klados", "numpy", "torch", "scikit-learn", "faiss-cpu", "superkmeans")
+print(", ".join(f"{name} {version(name)}" for name in packages))
+for pool in threadpool_info():
+    print(f"{pool['internal_api']} {pool.get('architecture', '')}: {pool['num_threads']} threads")
+for suite in arguments.suites or SUITES:
+    module, function = SUITES[suite]
+    getattr(import_module(f"benchmarks.{module}"), function)(arguments.seeds)

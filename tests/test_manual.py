@@ -1,0 +1,40 @@
+"""The demo, the notebooks and the manual's examples all run."""
+
+import json
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [
+    page
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    if "```python" in page.read_text()
+]
+
+
+def test_the_demo_runs_on_each_backend(capsys):
+    runpy.run_path(ROOT / "examples" / "demo.py")
+    printed = capsys.readouterr().out
+    assert all(f"{place}: " in printed for place in ("auto", "numpy", "torch"))
+
+
+def run(blocks):
+    names = {}
+    for block in blocks:
+        exec(block, names)
+    assert "klados" in names
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
+def test_a_notebook_runs(path):
+    cells = json.loads(path.read_text())["cells"]
+    run("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+
+
+@pytest.mark.parametrize("page", sorted(PAGES), ids=lambda path: path.name)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
