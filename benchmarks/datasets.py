@@ -40,23 +40,33 @@ def gloss_texts():
     return [line.split("|", 1)[1].strip() for line in lines if not line.startswith(" ")]
 
 
-def glosses():
-    """117,659 x 384: unit-length sentence embeddings of the definitions."""
+def encode(texts):
+    """Batches of positions in `texts`, with the encoder's token states and their mask."""
     import torch
     from transformers import AutoModel, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(ENCODER)
     model = AutoModel.from_pretrained(ENCODER, dtype=torch.bfloat16).eval()
-    texts = gloss_texts()
     by_length = np.argsort([len(ids) for ids in tokenizer(texts)["input_ids"]], kind="stable")
-    vectors = np.empty((len(texts), model.config.hidden_size), np.float32)
-    with torch.inference_mode():
-        for batch in np.array_split(by_length, len(texts) // 128):
-            tokens = tokenizer([texts[i] for i in batch], padding=True, return_tensors="pt")
-            states = model(**tokens).last_hidden_state.float()
-            pooled = (states * tokens["attention_mask"][..., None]).sum(1)
-            vectors[batch] = torch.nn.functional.normalize(pooled).numpy()
-    return vectors
+    for batch in np.array_split(by_length, len(texts) // 128):
+        tokens = tokenizer([texts[i] for i in batch], padding=True, return_tensors="pt")
+        with torch.inference_mode():
+            states = model(**tokens).last_hidden_state.float().numpy()
+        yield batch, states, tokens["attention_mask"].numpy().astype(bool)
+
+
+def glosses():
+    """117,659 x 384: unit-length sentence embeddings of the definitions."""
+    texts = gloss_texts()
+    vectors = np.empty((len(texts), 384), np.float32)
+    for batch, states, mask in encode(texts):
+        vectors[batch] = (states * mask[..., None]).sum(1)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def contexts():
+    """About 90,000 x 384: the encoder's state at each token of every 25th definition."""
+    return np.concatenate([states[mask] for _, states, mask in encode(gloss_texts()[::25])])
 
 
 def fashion():
@@ -94,7 +104,9 @@ def pixels():
     return load_sample_image("china.jpg").reshape(-1, 3) / np.float32(255)
 
 
-BUILDERS = {build.__name__: build for build in (glosses, fashion, tokens, patches, pixels)}
+BUILDERS = {
+    build.__name__: build for build in (glosses, fashion, tokens, contexts, patches, pixels)
+}
 
 
 def load(name):

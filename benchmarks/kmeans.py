@@ -14,8 +14,15 @@ import klados
 from benchmarks.datasets import load
 from benchmarks.harness import RESULTS, inertia, quality_target, race, speed_target, target
 
-# klados was tuned on the first three cases only.
-CASES = [("glosses", 1024), ("fashion", 256), ("glosses", 32), ("tokens", 512), ("patches", 256)]
+# klados was tuned on the first four cases only.
+CASES = [
+    ("glosses", 1024),
+    ("fashion", 256),
+    ("glosses", 32),
+    ("patches", 256),
+    ("tokens", 512),
+    ("contexts", 256),
+]
 FULL = {
     "hierarchical": False,
     "iters": 25,
@@ -60,9 +67,9 @@ def contest(title, X, k, jobs, seeds):
     )
 
 
-def against_peers(seeds, cases=CASES):
-    figure, plots = plt.subplots(1, len(cases), figsize=(4.6 * len(cases), 4.4), squeeze=False)
-    for (name, k), ax in zip(cases, plots[0], strict=True):
+def against_peers(seeds):
+    figure, plots = plt.subplots(2, len(CASES) // 2, figsize=(2.3 * len(CASES), 8), squeeze=False)
+    for (name, k), ax in zip(CASES, plots.flat, strict=True):
         X, jobs = load(name), {}
         for backend, data in (("numpy", X), ("torch", torch.from_numpy(X))):
             jobs[f"klados {backend} fast"] = on(run_klados, data, k, effort="fast")
@@ -79,7 +86,6 @@ def against_peers(seeds, cases=CASES):
         results = contest(name, X, k, jobs, seeds)
         judge(results, k)
         draw(ax, f"{name}, k={k}", results)
-    plots[0, 0].set_ylabel("inertia above the lowest (%)")
     plots[0, 0].legend()
     figure.tight_layout()
     figure.savefig(RESULTS / "kmeans.png", dpi=90)
@@ -118,7 +124,7 @@ def draw(ax, title, results):
             if name.startswith(prefix)
         )
         ax.plot(*zip(*points, strict=True), style, label=prefix)
-    ax.set(title=title, xlabel="seconds", xscale="log")
+    ax.set(title=title, xlabel="seconds", ylabel="inertia above the lowest (%)", xscale="log")
 
 
 def other_shapes(seeds):

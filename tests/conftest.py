@@ -17,10 +17,15 @@ import torch
 from hypothesis import settings
 
 import klados
+from klados._backend import naming, on_torch, place
+from klados._backend.fused.trust import use_kernels
 from klados._backend.place import place_of, to_host
 from tests import simulated
+from tests.samples import BACKENDS
 
-BACKENDS = ["numpy", "torch", "strict", "strict-float32", "simulated", "torch-cuda", "cupy"]
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is first imported.
+
 GPUS = {"torch-cuda": "torch:cuda:0", "cupy": "cupy:0"}
 REQUIRED = set(filter(None, os.environ.get("KLADOS_REQUIRE", "").split(",")))
 if REQUIRED - set(BACKENDS):
@@ -84,8 +89,25 @@ def _converter(name):
 
 @pytest.fixture(params=BACKENDS)
 def backend(request):
+    if request.param == "interpreted":
+        yield request.getfixturevalue("interpreted")
+        return
     with simulated.Simulation() if request.param == "simulated" else nullcontext():
         yield Backend(request.param, _converter(request.param))
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    """CPU tensors, treated as CUDA tensors are, with the kernels under Triton's interpreter."""
+    pytest.importorskip("triton")
+    if torch.cuda.is_available():
+        pytest.skip("the kernels run on the GPU itself here")
+    gpu = on_torch.TorchPlace(on_torch.xp, torch.device("cpu"))
+    use_kernels(gpu)
+    real = place.place_for
+    for module in (place, naming):
+        monkeypatch.setattr(module, "place_for", lambda *at: gpu if at[0] == "torch" else real(*at))
+    return Backend("torch-interpreted", torch.from_numpy)
 
 
 @pytest.fixture

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.spatial.distance import cdist
 
+BACKENDS = ["numpy", "torch", "strict", "strict-float32", "simulated", "torch-cuda", "cupy"]
+
 
 def blobs(n=600, d=4, k=3, apart=12.0, seed=0):
     """Unit Gaussians, sorted by cluster, at least `apart` from each other; and their labels."""

@@ -58,8 +58,7 @@ class Simulation(TorchDispatchMode):
 
         def wrap(x):
             if isinstance(x, torch.Tensor):
-                same = id(x) in here and here[id(x)].shape == x.shape
-                return here[id(x)] if same else SimulatedTensor(x)
+                return here[id(x)] if id(x) in here else SimulatedTensor(x)
             return type(x)(map(wrap, x)) if isinstance(x, list | tuple) else x
 
         plain, options = unwrap(args), {name: unwrap(x) for name, x in kwargs.items()}
@@ -67,6 +66,8 @@ class Simulation(TorchDispatchMode):
         stays = bool(here) if target is None else target.type == DEVICE.type
         if not here and not stays:
             return func(*args, **kwargs)
+        if torch.Tag.inplace_view in func.tags:
+            raise NotImplementedError(f"{func} would change a shape, which a wrapper cannot follow")
         if func is aten.copy_.default:
             stays = isinstance(args[0], SimulatedTensor)
         elif here and on_host:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import gpu
+
 ROOT = Path(__file__).parent.parent
 PAGES = [
     page
@@ -38,3 +40,10 @@ def test_a_notebook_runs(path):
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def test_the_gpu_benchmark_runs_at_a_tiny_size(tmp_path):
+    assert gpu.main(["--tiny", "--report", str(tmp_path / "report.md")]) == 0
+    report = (tmp_path / "report.md").read_text()
+    assert all(word in report for word in ("plain_lloyd", "klados torch", "PCA.fit", "sooner"))
+    assert "failed" not in report

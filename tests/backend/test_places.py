@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,7 +37,7 @@ def test_awkward_sources_move():
 
 def test_auto_is_numpy_without_a_gpu_and_obeys_the_variable(monkeypatch):
     monkeypatch.delenv("KLADOS_BACKEND", raising=False)
-    monkeypatch.setattr(naming, "_devices", lambda library: [])
+    monkeypatch.setattr(naming, "_devices", lambda library: ([], {}))
     assert isinstance(klados.move(torch.ones(1), "auto"), np.ndarray)
     monkeypatch.setenv("KLADOS_BACKEND", "torch")
     assert isinstance(klados.move([1.0], "auto"), torch.Tensor)
@@ -45,7 +47,9 @@ def test_auto_is_numpy_without_a_gpu_and_obeys_the_variable(monkeypatch):
 def test_auto_prefers_a_gpu(monkeypatch, found, chosen):
     monkeypatch.delenv("KLADOS_BACKEND", raising=False)
     monkeypatch.setattr(naming, "_is_cpu_build", lambda library: False)
-    monkeypatch.setattr(naming, "_devices", lambda library: [found] * found.startswith(library))
+    monkeypatch.setattr(
+        naming, "_devices", lambda library: ([found] * found.startswith(library), {})
+    )
     assert naming._automatic() == chosen
 
 
@@ -53,6 +57,23 @@ def test_auto_prefers_a_gpu(monkeypatch, found, chosen):
 def test_naming_a_missing_place_is_an_error(name):
     with pytest.raises(ValueError, match=name):
         klados.move([1.0], name)
+
+
+def test_each_backend_is_usable_or_has_a_reason():
+    found = klados.backends()
+    for gpu in ("torch:cuda", "cupy"):
+        assert (f"{gpu}:0" in found) != (gpu in found.unusable)
+    assert all(
+        f"{name} is not usable: {why}" in repr(found) for name, why in found.unusable.items()
+    )
+
+
+def test_a_library_that_cannot_load_gives_its_reason(monkeypatch, tmp_path):
+    (tmp_path / "cupy.py").write_text("raise ImportError('libcuda.so.1: cannot open')")
+    for name in [name for name in sys.modules if "cupy" in name]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.syspath_prepend(tmp_path)
+    assert "libcuda.so.1" in klados.backends().unusable["cupy"]
 
 
 def test_the_simulated_device_behaves_like_a_gpu(simulation):

@@ -6,8 +6,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from klados._backend import primitives as p
+from tests.samples import BACKENDS
 
-SHAPES = [(1, 1, 3), (37, 3, 40), (700, 2, 50), (301, 33, 7), (1500, 40, 300)]
+pytestmark = pytest.mark.parametrize("backend", [*BACKENDS, "interpreted"], indirect=True)
+SHAPES = [(1, 1, 3), (37, 3, 40), (700, 2, 50), (301, 33, 7), (1100, 70, 300)]
 
 
 @pytest.fixture(params=["native", "portable"], autouse=True)
@@ -47,6 +49,8 @@ def test_paired_products(backend, rng, n, d, k):
     )
     found = p.paired_products(*map(backend.array, (x, table, columns)))
     assert_array_equal(backend.host(found), np.einsum("nd,jnd->jn", x, table[columns]))
+    found = p.paired_distances(*map(backend.array, (x, table, columns[0])))
+    assert_array_equal(backend.host(found), np.square(x - table[columns[0]]).sum(1))
 
 
 @pytest.mark.parametrize(("n", "d", "k"), SHAPES)
@@ -85,6 +89,16 @@ def test_row_operations(backend, rng, d):
         (p.take_rows(X.T, backend.array([2, 0, 2])), x.T[[2, 0, 2]]),
     ]:
         assert_array_equal(backend.host(found), expected)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_column_moments_skip_nan(backend, rng, dtype):
+    x = (rng.normal(size=(700, 35)) + 500).astype(dtype)
+    x[:300, 0], x[:, 1] = np.nan, 0.1
+    count, mean, squares = map(backend.host, p.column_moments(backend.array(x)))
+    assert_array_equal(count, [400] + [700] * 34)
+    assert_allclose(mean, np.nanmean(x.astype(float), 0), backend.tolerance)
+    assert_allclose(squares / count, np.nanvar(x.astype(float), 0), backend.tolerance)
 
 
 def test_put_and_smallest(backend):

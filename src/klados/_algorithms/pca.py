@@ -119,8 +119,8 @@ def _solve(job: _Job, solver: str) -> Components:
     if solver == "randomized" or (solver == "auto" and _search_passes(job) >= SEARCH_PASSES):
         attempts.append((_search, narrow))
     if solver != "full":
-        method = {"covariance_eigh": _covariance, "gram_eigh": _gram}.get(solver, exact)
-        attempts += [(method, dtype) for dtype in dict.fromkeys([narrow, place.wide])]
+        chosen = {"covariance_eigh": _covariance, "gram_eigh": _gram}.get(solver, exact)
+        attempts += [(chosen, dtype) for dtype in dict.fromkeys([narrow, place.wide])]
     for method, dtype in attempts:
         if (outcome := method(job, dtype)) is not None and outcome[1]:
             return outcome[0]

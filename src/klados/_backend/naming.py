@@ -10,26 +10,48 @@ from klados._backend.place import Place, place_for
 LIBRARIES = ("torch", "cupy")
 
 
-def backends() -> list[str]:
+class Backends(list[str]):
+    """The names of the usable places. `unusable` says why each of the others is not."""
+
+    def __init__(self, usable: list[str], unusable: dict[str, str]) -> None:
+        super().__init__(usable)
+        self.unusable = unusable
+
+    def __repr__(self) -> str:
+        reasons = (f"{name} is not usable: {why}" for name, why in self.unusable.items())
+        return "\n".join([super().__repr__(), *reasons])
+
+
+def backends() -> Backends:
     """The names of the places that are usable on this machine, each one fit for `move`.
 
-    This imports torch and CuPy if they are installed.
+    The list also has `unusable`, a dict with the reason for each backend that is missing. Both show
+    when it is printed. This imports torch and CuPy if they are installed.
 
     Examples
     --------
     >>> "numpy" in backends()
     True
     """
-    return ["numpy", *(name for library in LIBRARIES for name in _devices(library))]
+    found = Backends(["numpy"], {})
+    for library in LIBRARIES:
+        usable, unusable = _devices(library)
+        found += usable
+        found.unusable |= unusable
+    return found
 
 
-def _devices(library: str) -> list[str]:
+def _devices(library: str) -> tuple[list[str], dict[str, str]]:
     if find_spec(library) is None:
-        return []
+        return [], {library: "not installed"}
     try:
         return import_module(f"{__package__}.on_{library}").devices()
-    except (ImportError, OSError):  # Installed, but its driver or a shared library is missing.
-        return []
+    except (ImportError, OSError, RuntimeError) as error:  # A driver or a library is missing.
+        return [], {library: _cause(error)}
+
+
+def _cause(error: Exception) -> str:
+    return " ".join(str(error).split())[:300]
 
 
 def _is_cpu_build(library: str) -> bool:
@@ -44,7 +66,9 @@ def _automatic() -> str:
     if (chosen := os.environ.get("KLADOS_BACKEND", "")) not in ("", "auto"):
         return chosen
     for library, gpu in (("torch", "torch:cuda"), ("cupy", "cupy")):
-        if not _is_cpu_build(library) and any(name.startswith(gpu) for name in _devices(library)):
+        if not _is_cpu_build(library) and any(
+            name.startswith(gpu) for name in _devices(library)[0]
+        ):
             return gpu
     return "numpy"
 
@@ -66,8 +90,7 @@ def place_named(name: str) -> Place:
     try:
         found = import_module(f"{__package__}.on_{library}").find_device(device)
     except (ImportError, OSError, RuntimeError, AssertionError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0]
         raise ValueError(
-            f"{name!r} is not usable here ({cause}). Use 'auto' or one of {backends()}."
+            f"{name!r} is not usable here ({_cause(error)}). Use one of {list(backends())}."
         ) from error
     return place_for(library, found)

@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 from threadpoolctl import ThreadpoolController
 
-from klados._backend.place import Array, DType, Place, place_for, tiles
+from klados._backend.place import Array, DType, HostPlace, Place, place_for, tiles
 from klados._backend.threads import ordered_map
 
 # Scratch elements in one call: more would leave the cache, fewer would fight over the GIL.
@@ -32,10 +32,7 @@ def one_blas_thread() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1)
 
 
-class NumpyPlace(Place):
-    block_elements = 1 << 19
-    block_rows = 1 << 16
-
+class NumpyPlace(HostPlace):
     def is_float(self, dtype: DType) -> bool:
         return dtype.kind == "f" if isinstance(dtype, np.dtype) else super().is_float(dtype)
 
@@ -44,7 +41,7 @@ class NumpyPlace(Place):
 
     def adopt(self, x: Array) -> Array:
         if isinstance(x, np.ma.MaskedArray):
-            return x.astype(self.working(x.dtype)).filled(np.nan)
+            return np.ma.filled(x.astype(self.working(x.dtype)), np.nan)
         return np.asarray(x) if x.dtype.isnative else np.asarray(x, x.dtype.newbyteorder("="))
 
     def threads(self) -> int:
@@ -119,6 +116,12 @@ def paired_products(x: Array, table: Array, columns: Array) -> Array:
     # NumPy releases the GIL only for more than 500 products.
     _each_tile(multiply, len(x), max(1024, GATHER_TILE // x.shape[1]) // len(columns))
     return products
+
+
+def paired_distances(x: Array, table: Array, labels: Array) -> Array:
+    differences = table.take(labels, axis=0)
+    differences -= x
+    return squared_norms(differences)
 
 
 def squared_norms(x: Array) -> Array:
@@ -223,6 +226,7 @@ NATIVES: dict[str, Callable[..., Any]] = {
     "label_totals": label_totals,
     "moved_sums": moved_sums,
     "put": put,
+    "paired_distances": paired_distances,
     "manhattan": manhattan,
     "square_roots": square_roots,
     "top_eigenpairs": top_eigenpairs,

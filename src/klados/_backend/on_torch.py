@@ -9,14 +9,18 @@ import numpy as np
 import torch
 
 from klados._backend import on_numpy
-from klados._backend.place import Array, DType, Place
+from klados._backend.fused.trust import use_kernels
+from klados._backend.place import Array, DType, HostPlace, KernelPlace, Place
 from klados._backend.shared import shared
 
 
-def devices() -> list[str]:
-    """The names of the usable devices, GPUs first."""
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    return [*(f"torch:cuda:{index}" for index in range(gpus)), "torch"]
+def devices() -> tuple[list[str], dict[str, str]]:
+    """The names of the usable devices, and the reason for each kind that is not."""
+    if torch.cuda.is_available():
+        return [*(f"torch:cuda:{i}" for i in range(torch.cuda.device_count())), "torch"], {}
+    built = torch.backends.cuda.is_built()
+    reason = "torch finds no GPU with a driver that suits it" if built else "built without CUDA"
+    return ["torch"], {"torch:cuda": f"{reason} (torch {torch.__version__})"}
 
 
 def find_device(name: str) -> Any:
@@ -44,7 +48,7 @@ def _one_torch_thread() -> Iterator[None]:
         torch.set_num_threads(threads)
 
 
-class TorchPlace(Place):
+class TorchPlace(KernelPlace):
     def _has_float64(self) -> bool:
         return self.device.type != "mps"
 
@@ -66,6 +70,12 @@ class TorchPlace(Place):
         x = x.detach().cpu()
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy()
 
+    def contiguous(self, x: Array) -> Array:
+        return x.contiguous()
+
+    def row_stride(self, x: Array) -> int:
+        return x.stride(0)
+
     def adopt(self, x: Array) -> Array:
         return x.detach() if x.requires_grad else x
 
@@ -85,10 +95,7 @@ class TorchPlace(Place):
             yield
 
 
-class TorchHostPlace(TorchPlace):
-    block_elements = on_numpy.NumpyPlace.block_elements
-    block_rows = on_numpy.NumpyPlace.block_rows
-
+class TorchHostPlace(HostPlace, TorchPlace):
     def threads(self) -> int:
         return torch.get_num_threads()
 
@@ -100,6 +107,8 @@ def place(device: Any) -> Place:
     if device.type != "cpu":
         accelerator = TorchPlace(xp, device)
         accelerator.natives = DEVICE_NATIVES
+        if device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0):
+            use_kernels(accelerator)
         return accelerator
     host = TorchHostPlace(xp, device)
     host.natives = HOST_NATIVES
@@ -122,7 +131,7 @@ def put(x: Array, indices: Array, values: Array) -> Array:
 
 def label_sums(x: Array, labels: Array, weights: Array, k: int) -> Array:
     # On a GPU `index_put_` sorts the labels, so its sums repeat; those of `index_add_` do not.
-    sums = x.new_zeros((k, x.shape[1]))
+    sums = weights.new_zeros((k, x.shape[1]))
     return sums.index_put_((labels,), x * weights[:, None], accumulate=True)
 
 

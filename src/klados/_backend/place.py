@@ -24,6 +24,10 @@ class Place:
     block_rows = 1 << 20
     #: A half-precision type whose products are much faster here than float32's, if there is one.
     screening: DType | None = None
+    #: Whether the primitives read half-precision rows as they are, faster than a widened copy.
+    reads_half = False
+    #: Roughly how many times a CPU core's work a product does here in the time of one small call.
+    pace = 500
 
     def __init__(self, xp: Any, device: Any) -> None:
         self.xp = xp
@@ -47,6 +51,14 @@ class Place:
     def cast(self, x: Array, dtype: DType) -> Array:
         """`x` as `dtype`, with no copy if it already is."""
         return x if x.dtype == dtype else self.xp.astype(x, dtype)
+
+    def screening_for(self, k: int, d: int, *, exact: bool) -> DType | None:
+        """`screening`, if it pays against k centres. `exact` labels must also recheck near ties."""
+        return self.screening
+
+    def search_rows(self, d: int) -> int:
+        """Rows in a block of a nearest-centre search, which needs less scratch than other work."""
+        return 8 * self.block_elements // d
 
     def arange(self, stop: int) -> Array:
         return self.xp.arange(stop, device=self.device)
@@ -92,6 +104,36 @@ class Place:
     def thread_limits(self) -> tuple[Callable[[], AbstractContextManager[Any]], ...]:
         """Contexts that each hold one library to a single thread while blocks run side by side."""
         return ()
+
+
+class HostPlace(Place):
+    """The CPU, where a block should fit the cache."""
+
+    block_elements = 1 << 19
+    block_rows = 1 << 16
+    pace = 1
+
+    def screening_for(self, k: int, d: int, *, exact: bool) -> DType | None:
+        # The product must outweigh converting the rows and their scores.
+        return self.screening if d >= 64 and k >= (512 if exact else 96) else None
+
+    def search_rows(self, d: int) -> int:
+        return 1024  # Fewer would spend the time on packing the centres for each product.
+
+
+class KernelPlace(Place):
+    """A place whose arrays Triton kernels can use."""
+
+    def launch(self, kernel: Callable[..., Any], *args: Any, **constants: Any) -> None:
+        """Run a kernel on this device's current stream."""
+        kernel(*args, **constants)
+
+    def contiguous(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def row_stride(self, x: Array) -> int:
+        """The elements from one row of `x` to the next."""
+        raise NotImplementedError
 
 
 def place_of(x: Array) -> Place:

@@ -2,6 +2,9 @@
 
 The portable version here defines each one. A place may have a native version of the same name and
 signature, which is used instead unless it returns `NotImplemented`.
+
+In a place that `reads_half`, the searches and sums below also take rows in half precision. They
+accumulate in the type of their other float arguments.
 """
 
 from collections.abc import Callable
@@ -40,14 +43,14 @@ def top_scores(
     This is the nearest-centre search, with product and arg-max fused so that no rows x centres
     array is kept. It returns the columns and their scores, both of shape (count, rows). Ties go to
     the lowest column. `first` names a column for each row that is listed first whatever its score.
-    The product runs in the precision of `table`.
+    The rows are first rounded to the type of `table`.
     """
     place = place_of(x)
     xp = place.xp
     every_column = place.arange(table.shape[0])
-    columns, values = [], []
+    wide, columns, values = place.cast(table, bias.dtype), [], []
     for tile in tiles(x.shape[0], place.block_elements // table.shape[0]):
-        scores = place.cast(place.cast(x[tile, :], table.dtype) @ table.T, x.dtype) + bias
+        scores = place.cast(place.cast(x[tile, :], table.dtype), bias.dtype) @ wide.T + bias
         picks, picked = [], []
         for rank in range(count):
             best = first[tile] if rank == 0 and first is not None else xp.argmax(scores, axis=1)
@@ -70,15 +73,50 @@ def paired_products(x: Array, table: Array, columns: Array) -> Array:
 
 
 @primitive
+def paired_distances(x: Array, table: Array, labels: Array) -> Array:
+    """The squared distance from `x[i]` to `table[labels[i]]`, in the type of `table`."""
+    place = place_of(x)
+    differences = place.xp.take(table, labels, axis=0) - place.cast(x, table.dtype)
+    return place.xp.sum(differences * differences, axis=1)
+
+
+@primitive
 def squared_norms(x: Array) -> Array:
-    """The sum of squares of each row."""
-    return place_of(x).xp.sum(x * x, axis=1)
+    """The sum of squares of each row, in the working float type."""
+    place = place_of(x)
+    x = place.cast(x, place.working(x.dtype))
+    return place.xp.sum(x * x, axis=1)
 
 
 @primitive
 def column_sums(x: Array, weights: Array | None = None) -> Array:
     """The sum of the rows, each times its weight."""
     return place_of(x).xp.sum(x if weights is None else x * weights[:, None], axis=0)
+
+
+@primitive
+def column_moments(x: Array, weights: Array | None = None) -> tuple[Array, Array, Array]:
+    """Each column's weight, mean and sum of squared deviations in the widest float, less NaN."""
+    place = place_of(x)
+    xp = place.xp
+    x = xp.astype(x, place.wide)
+    weights = None if weights is None else place.cast(weights, place.wide)
+    total, present = column_sums(x, weights), None
+    if all_finite(total):
+        count = xp.zeros_like(total) + (x.shape[0] if weights is None else xp.sum(weights))
+    else:
+        present = place.cast(x == x, place.wide)
+        x = xp.where(x == x, x, 0.0)
+        total, count = column_sums(x, weights), column_sums(present, weights)
+    some = xp.where(count > 0, count, 1.0)
+    guess = total / some
+    x -= guess
+    if present is not None:
+        x *= present
+    # The guess is off by its rounding. Correcting for that makes a constant column exact.
+    error = column_sums(x, weights) / some
+    x *= x
+    return count, guess + error, xp.abs(column_sums(x, weights) - count * error * error)
 
 
 @primitive
@@ -99,9 +137,10 @@ def label_sums(x: Array, labels: Array, weights: Array, k: int) -> Array:
     """The weighted sum of the rows that have each label in `range(k)`, the same on every run."""
     place = place_of(x)
     every_label = place.arange(k)[:, None]
-    sums = place.full((k, x.shape[1]), 0, x.dtype)
+    sums = place.full((k, x.shape[1]), 0, weights.dtype)
     for tile in tiles(x.shape[0], place.block_elements // k):
-        sums += (place.cast(every_label == labels[tile], x.dtype) * weights[tile]) @ x[tile, :]
+        members = place.cast(every_label == labels[tile], sums.dtype)
+        sums += (members * weights[tile]) @ place.cast(x[tile, :], sums.dtype)
     return sums
 
 

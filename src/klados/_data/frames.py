@@ -50,6 +50,6 @@ class Frame:
         return self.matrix(values[:, None], [name])[name]
 
 
-def new_frame(columns: dict[str, Any], library: str) -> Any:
+def new_frame(columns: dict[str, Any], library: Any) -> Any:
     """A frame of `library` ("pandas", "polars" or "pyarrow")."""
-    return nw.from_dict(columns, backend=nw.Implementation.from_backend(library)).to_native()
+    return nw.from_dict(columns, backend=library).to_native()

@@ -34,7 +34,7 @@ class Estimator(BaseEstimator):
 
     def _remember_columns(self, table: Table) -> None:
         self.n_features_in_, self._columns = table.rows.d, table.columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if table.columns is not None and all(isinstance(name, str) for name in table.columns):
             self.feature_names_in_ = np.asarray(table.columns, dtype=object)
 

@@ -8,7 +8,7 @@ from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from klados._algorithms.cosine import directions
-from klados._algorithms.kmeans.assignment import PRODUCT_ROWS, assign, label
+from klados._algorithms.kmeans.assignment import assign, label
 from klados._algorithms.kmeans.effort import EFFORTS
 from klados._algorithms.kmeans.fit import Clustering, Settings, kmeans
 from klados._backend.place import Array, place_of
@@ -194,9 +194,7 @@ class KMeans(ClusterMixin, Transformer):
         rows, place = self._rows(table), table.rows.place
         squared = DistancesTo(self._centres(table), place.working(rows.dtype))
         dtype = table.rows.dtype if place.is_float(table.rows.dtype) else place.wide
-        return rows.map(
-            lambda x: place.cast(self._distance(squared(x)), dtype), at_least=PRODUCT_ROWS
-        )
+        return rows.map(lambda x: place.cast(self._distance(squared(x)), dtype), at_least=256)
 
     def _names_out(self, names_in: Sequence[Any]) -> Sequence[Any]:
         return self._numbered(self.cluster_centers_.shape[0])

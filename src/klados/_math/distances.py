@@ -45,6 +45,12 @@ class Coordinates:
             x = x - place.cast(self.origin, x.dtype)
         return place.cast(x, self.dtype)
 
+    def view(self, x: Array) -> Array:
+        """`of`, for the primitives alone: half-precision rows stay so where they can read them."""
+        place = place_of(x)
+        as_is = place.reads_half and self.origin is None and self.dtype == place.xp.float32
+        return x if as_is and place.working(x.dtype) == self.dtype else self.of(x)
+
     def restore(self, x: Array) -> Array:
         """The inverse of `of`, in the widest float."""
         place = place_of(x)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from klados._backend.place import Array, place_of
-from klados._backend.primitives import all_finite, column_sums
+from klados._backend.primitives import all_finite, column_moments
 from klados._math.distances import divide
 
 
@@ -19,25 +19,7 @@ class Moments:
 
     @classmethod
     def of(cls, x: Array, weights: Array | None = None) -> Moments:
-        place = place_of(x)
-        xp = place.xp
-        x = xp.astype(x, place.wide)
-        weights = None if weights is None else place.cast(weights, place.wide)
-        total, present = column_sums(x, weights), None
-        if all_finite(total):
-            count = xp.zeros_like(total) + (x.shape[0] if weights is None else xp.sum(weights))
-        else:
-            present = place.cast(x == x, place.wide)
-            x = xp.where(x == x, x, 0.0)
-            total, count = column_sums(x, weights), column_sums(present, weights)
-        guess = divide(total, count)
-        x -= guess
-        if present is not None:
-            x *= present
-        # The guess is off by its rounding. Correcting for that makes a constant column exact.
-        error = divide(column_sums(x, weights), count)
-        x *= x
-        return cls(count, guess + error, xp.abs(column_sums(x, weights) - count * error * error))
+        return cls(*column_moments(x, weights))
 
     def __add__(self, other: Moments) -> Moments:
         """Chan, Golub and LeVeque's pairwise update."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from klados._backend.place import Array, DType, place_of
+from klados._backend.place import Array, place_of
 from klados._backend.primitives import put, squared_norms, take_rows, top_scores
 from klados._math.distances import (
     FAR_FROM_ORIGIN,
@@ -12,23 +12,12 @@ from klados._math.distances import (
     epsilon,
 )
 
-# Half precision pays only where the product outweighs converting the rows and their scores.
-SCREENED_COLUMNS = 64
-SCREENED_CENTRES = 96
-# Exact labels need more centres than that, to pay for rechecking the near ties as well.
-RECHECKED_CENTRES = 512
-# Half precision has no digits to spare, so it centres rows that are barely off the origin.
+# bfloat16 has no digits to spare, so it centres rows that are barely off the origin.
 FAR_FOR_HALF = 0.5
 # For so few rows, looking for a better origin would cost more than the rechecks that it saves.
 FEW_ROWS = 64
 # Up to this many differences, taking them all is quicker than screening.
 DIRECT_WORK = 8192
-
-
-def screening_type(centres: Array) -> DType | None:
-    """The half-precision type in which to score against `centres`, if that is faster."""
-    k, d = centres.shape
-    return place_of(centres).screening if k >= SCREENED_CENTRES and d >= SCREENED_COLUMNS else None
 
 
 @dataclass(frozen=True)
@@ -46,19 +35,21 @@ class _Screen:
         """The best centre for each row, and whether another might really be as near."""
         place = place_of(x)
         xp = place.xp
-        x = self.coordinates.of(x)
+        x = self.coordinates.view(x)
         columns, scores = top_scores(x, self.table, self.bias, 2)
-        best, norms = scores[0, :], squared_norms(x)
+        best, norms, d = scores[0, :], squared_norms(x), x.shape[1]
         length = xp.sqrt(norms)
         # A centre can win only from within the best distance, which limits its own length.
         reach = xp.minimum(length + xp.sqrt(xp.abs(norms - 2 * best)), self.longest)
-        error = (x.shape[1] + 4) * epsilon(x) * reach * (length + reach)
-        if self.table.dtype != x.dtype:
+        # This allows a whole last place for each addition, since tensor cores round towards zero.
+        error = 2 * (d + 8) * epsilon(norms) * reach * (length + reach)
+        if self.table.dtype != norms.dtype:
             # Each rival's score is off by the rounding of the row, the centre and their product.
-            gap = xp.sqrt(squared_norms(x - place.cast(place.cast(x, self.table.dtype), x.dtype)))
+            half = xp.finfo(self.table.dtype)
+            gap = 0.5 * float(half.eps) * (length + d**0.5 * float(half.smallest_normal))
             products = xp.max(xp.abs(scores), axis=0) + 0.5 * reach * reach
-            error += 2 * (gap + self.rounding * length) * reach + epsilon(self.table) * products
-        tiny = xp.finfo(x.dtype).smallest_normal * x.shape[1]
+            error += 2 * (gap + self.rounding * length) * reach + float(half.eps) * products
+        tiny = float(xp.finfo(norms.dtype).smallest_normal) * d
         return columns[0, :], ~(best - scores[1, :] > error + tiny)
 
 
@@ -79,8 +70,8 @@ class Nearest:
             self._types.append(place.wide)
         self.coordinates = Coordinates(None, place.xp.float32)
         if rows > FEW_ROWS:
-            half = screening_type(centres) if centres.shape[0] >= RECHECKED_CENTRES else None
-            far = FAR_FROM_ORIGIN if half is None else FAR_FOR_HALF
+            half = place.screening_for(*centres.shape, exact=True)
+            far = FAR_FROM_ORIGIN if half is None or place.reads_half else FAR_FOR_HALF
             self.coordinates = Coordinates.around(centres, place.xp.float32, far)
             if self.coordinates.dtype != self._types[0]:
                 del self._types[0]

@@ -10,12 +10,12 @@ import numpy as np
 
 from klados._algorithms.kmeans.assignment import Assignment
 from klados._algorithms.kmeans.effort import Effort
-from klados._algorithms.kmeans.fit import Settings, finish, refinery_for
+from klados._algorithms.kmeans.fit import Settings, finish
 from klados._algorithms.kmeans.lloyd import assign_to_all
 from klados._algorithms.kmeans.partition import Partition
-from klados._algorithms.kmeans.refine import Refinery
+from klados._algorithms.kmeans.refine import Start
 from klados._algorithms.kmeans.splits import propose_splits
-from klados._algorithms.kmeans.starts import GROWTH, Sample, importance_sample
+from klados._algorithms.kmeans.starts import GROWTH, Sample, importance_sample, whole
 from klados._algorithms.kmeans.workspace import Workspace
 from klados._backend.place import Array, place_of
 from klados._backend.primitives import label_totals
@@ -75,20 +75,14 @@ def sweep(
 def _partitions(
     space: Workspace, sample: Sample, ks: Sequence[int], effort: Effort, rng: np.random.Generator
 ) -> Iterator[Partition]:
-    place, settings = space.rows.place, Settings(effort, spherical=space.spherical)
-
-    def assigned(centres: Array, trust: Array) -> tuple[Partition, Refinery]:
-        refinery = refinery_for(space, centres, settings, rng)
-        return refinery.assign(sample.rows, sample.weights, centres, trust), refinery
-
-    partition, _ = assigned(sample.x[:1, :], place.full(1, 1, place.wide))
+    refinery = Settings(effort, spherical=space.spherical).refinery(rng)
+    partition = whole(sample, space.spherical)
     for k in ks:
         while partition.k < k:
             more = min(k - partition.k, max(1, int(partition.k * (GROWTH - 1))))
-            partition = propose_splits(partition, rng).widest(more)
-            partition, refinery = assigned(partition.centres, partition.masses)
-            if partition.k == k:
-                partition = refinery.refine(partition)
+            start = Start.after(propose_splits(partition, rng).widest(more))
+            partition = refinery.assign(sample.rows, sample.weights, start)
+        partition = refinery.refine(partition)
         yield partition
 
 

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 from klados._backend.place import Array, place_of
-from klados._backend.primitives import label_totals, squared_norms, take_rows
+from klados._backend.primitives import label_totals, paired_distances
 from klados._data.rows import Rows
+from klados._math.distances import Coordinates
 from klados._math.nearest import FEW_ROWS, Nearest
-
-# Rows in a block. Fewer would spend the time on packing the centres for each product.
-PRODUCT_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -29,35 +27,29 @@ class Assignment:
         return float(place_of(self.errors).xp.sum(self.errors))
 
 
-class Residuals:
-    """Labels a block of rows, and gives the difference of each from its centre."""
+class Labeller:
+    """Labels blocks of rows, and holds the centres in a type that can measure distances to them."""
 
     def __init__(self, rows: Rows, centres: Array) -> None:
-        place = rows.place
-        self.nearest = Nearest(centres, rows.n)
+        place, self.nearest = rows.place, Nearest(centres, rows.n)
         narrow = centres.dtype == place.working(rows.dtype) == self.nearest.coordinates.dtype
-        self.dtype = centres.dtype if narrow and rows.n > FEW_ROWS else place.wide
-        self._centres, self.k = centres, centres.shape[0]
+        self.centres = centres if narrow and rows.n > FEW_ROWS else place.cast(centres, place.wide)
 
     def __call__(self, x: Array) -> tuple[Array, Array]:
-        place, labels = place_of(x), self.nearest(x)
-        residuals = place.cast(take_rows(self._centres, labels), self.dtype)
-        residuals -= place.cast(x, self.dtype)
-        return labels, residuals
+        """Each row's label and squared distance."""
+        labels = self.nearest(x)
+        return labels, paired_distances(
+            Coordinates(None, self.centres.dtype).view(x), self.centres, labels
+        )
 
 
 def label(rows: Rows, centres: Array) -> Array:
-    return rows.map(Nearest(centres, rows.n), at_least=PRODUCT_ROWS)
+    return rows.map(Nearest(centres, rows.n), at_least=rows.place.search_rows(rows.d))
 
 
 def assign(rows: Rows, weights: Array, centres: Array) -> Assignment:
-    residuals, k = Residuals(rows, centres), centres.shape[0]
-
-    def measure(x: Array) -> tuple[Array, Array]:
-        labels, differences = residuals(x)
-        return labels, squared_norms(differences)
-
-    labels, distances = rows.map(measure, at_least=PRODUCT_ROWS)
-    weights = rows.place.cast(weights, rows.place.wide)
+    place, k = rows.place, centres.shape[0]
+    labels, distances = rows.map(Labeller(rows, centres), at_least=place.search_rows(rows.d))
+    weights = place.cast(weights, place.wide)
     masses, errors = label_totals(weights, labels, k), label_totals(weights * distances, labels, k)
     return Assignment(centres, labels, distances, masses, errors)

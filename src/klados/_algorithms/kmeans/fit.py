@@ -9,22 +9,17 @@ import numpy as np
 from klados._algorithms.kmeans.assignment import Assignment
 from klados._algorithms.kmeans.effort import Effort
 from klados._algorithms.kmeans.lloyd import assign_to_all, lloyd
-from klados._algorithms.kmeans.partition import Partition, Rules
-from klados._algorithms.kmeans.refine import FREE_WORK, Refinery, pass_work
+from klados._algorithms.kmeans.partition import Partition
+from klados._algorithms.kmeans.refine import FREE_WORK, Refinery, Start, pass_work
 from klados._algorithms.kmeans.starts import Sample, grow, importance_sample, plus_plus, random_rows
 from klados._algorithms.kmeans.workspace import Workspace
 from klados._backend.place import Array
 from klados._backend.threads import own_threads
 from klados._data.rows import Rows
 from klados._math.moments import Moments
-from klados._math.nearest import screening_type
 
-# The start's sample has at least this many rows, so that it shows the shape of a few clusters.
-FEWEST_SAMPLED = 8192
-# An effort that trains on a sample takes at least this many rows.
-FEWEST_TRAINED = 24576
 # A start is refined on its sample if a pass over that is no more work than this.
-CHEAP_PASS = 4e8
+CHEAP_PASS = 6e8
 # Data this small is finished with Lloyd's exact passes, so that each centre is its cluster's mean.
 POLISH_WORK = 1e8
 POLISH_PASSES = 8
@@ -41,6 +36,9 @@ class Settings:
     starts: int | None = None
     most_passes: int = 300
     tol: float = 1e-4
+
+    def refinery(self, rng: np.random.Generator) -> Refinery:
+        return Refinery(self.effort, self.spherical, self.tol, self.most_passes, rng)
 
 
 @dataclass(frozen=True)
@@ -75,53 +73,39 @@ def _starts(rows: Rows, k: int, settings: Settings) -> list[Settings]:
 
 def _run(space: Workspace, k: int, settings: Settings, rng: np.random.Generator) -> Clustering:
     rows, weights, sample = space.rows, space.weights, None
-    size = max((settings.effort.training_rows or rows.n) * k, FEWEST_TRAINED)
+    size = settings.effort.training_size(rows.n, k, pass_work(1, rows.d, k))
     if size < rows.n / 2 and not settings.textbook:
         sample = importance_sample(space, size, rng)
         rows, weights = sample.rows, sample.weights
-    centres, trust = _start(space, sample, k, settings, rng)
+    start = _start(space, sample, k, settings, rng)
     if settings.textbook:
-        return _textbook(space, centres, settings)
-    refinery = refinery_for(space, centres, settings, rng)
-    partition = refinery.refine(refinery.assign(rows, weights, centres, trust))
+        return _textbook(space, start.centres, settings)
+    refinery = settings.refinery(rng)
+    partition = refinery.refine(refinery.assign(rows, weights, start))
     if not space.resolves(partition) and (wider := space.widened()) is not None:
         return _run(wider, k, settings, rng)
     return Clustering(finish(space, partition), refinery.passes, rows.n)
 
 
-def refinery_for(
-    space: Workspace, centres: Array, settings: Settings, rng: np.random.Generator
-) -> Refinery:
-    rules = Rules(spherical=settings.spherical, screening=screening_type(centres))
-    return Refinery(settings.effort, rules, settings.tol, settings.most_passes, rng)
-
-
 def _start(
     space: Workspace, sample: Sample | None, k: int, settings: Settings, rng: np.random.Generator
-) -> tuple[Array, Array]:
-    """Starting centres, and the mass that stands behind each."""
-    place, init = space.rows.place, settings.init
-    if isinstance(init, str) and init == "auto":
-        cheap = int(CHEAP_PASS / pass_work(1, space.rows.d, k))
-        size = min(max(settings.effort.start_rows * k, min(cheap, 512 * k)), space.rows.n // 3)
-        size = max(size, FEWEST_SAMPLED, 4 * k)
-        sample = (sample or importance_sample(space, size, rng)).first(size)
-        partition = grow(
-            sample, k, Rules(spherical=settings.spherical, screening=place.screening), rng
-        )
-        if sample.shuffled and pass_work(size, space.rows.d, k) <= CHEAP_PASS:
-            refinery = refinery_for(space, partition.centres, settings, rng)
-            partition = refinery.assign(
-                sample.rows, sample.weights, partition.centres, partition.masses
-            )
-            partition = refinery.refine(partition)
-        return partition.centres, partition.masses
-    if isinstance(init, str):
+) -> Start:
+    rows, init = space.rows, settings.init
+    trust = rows.place.full(k, 1, rows.place.wide)
+    if not isinstance(init, str):
+        return Start(space.coordinates.of(init), trust)
+    if init != "auto":
         seeding = plus_plus if init == "k-means++" else random_rows
-        centres = seeding(space.rows, space.weights, k, rng)
-    else:
-        centres = space.coordinates.of(init)
-    return centres, place.full(k, 1, place.wide)
+        return Start(seeding(rows, space.weights, k, rng), trust)
+    effort, cheap = settings.effort, int(CHEAP_PASS / pass_work(1, rows.d, k))
+    size = min(max(effort.start_rows * k, min(cheap, 16 * effort.start_rows * k)), rows.n // 3)
+    size = max(size, effort.fewest_start_rows, 4 * k)
+    sample = (sample or importance_sample(space, size, rng)).first(size)
+    start = Start.after(grow(sample, k, settings.spherical, rng))
+    if sample.shuffled and size <= cheap and effort.patience:
+        refinery = settings.refinery(rng)
+        start = Start.after(refinery.refine(refinery.assign(sample.rows, sample.weights, start)))
+    return start
 
 
 def _textbook(space: Workspace, centres: Array, settings: Settings) -> Clustering:

@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from klados._algorithms.kmeans.assignment import PRODUCT_ROWS, Assignment, Residuals, assign
+from klados._algorithms.kmeans.assignment import Assignment, Labeller, assign
+from klados._algorithms.kmeans.partition import SCAN_ROWS
 from klados._backend.place import Array, place_of, to_host
 from klados._backend.primitives import label_sums, label_totals, squared_norms, take_rows
 from klados._data.rows import Rows
@@ -19,10 +20,10 @@ def lloyd(
     `shift` is the limit on the sum of their squared moves. Returns the centres and the passes made.
     """
     place = rows.place
-    xp, scan = place.xp, rows.scan(1, weights, at_least=max(PRODUCT_ROWS, 2 * centres.shape[0]))
+    xp, scan = place.xp, rows.scan(1, weights, at_least=max(SCAN_ROWS // 4, 2 * centres.shape[0]))
     for done in range(1, passes + 1):
         previous = centres
-        pull, masses, changes = scan.fold(partial(_totals, Residuals(rows, centres)))
+        pull, masses, changes = scan.fold(partial(_totals, Labeller(rows, centres)))
         if bool(xp.any(masses == 0)):
             pull, masses = _hand_over_farthest(rows, weights, centres, pull, masses)
         means = centres + divide(pull, masses[:, None])
@@ -34,13 +35,15 @@ def lloyd(
 
 
 def _totals(
-    residuals: Residuals, x: Array, weights: Array, before: Array | None
+    labeller: Labeller, x: Array, weights: Array, before: Array | None
 ) -> tuple[tuple[Array, Array, Array], Array]:
     """Each cluster's sum of (row - centre), which stays accurate far from the origin, and mass."""
-    place, (labels, differences) = place_of(x), residuals(x)
-    pull = label_sums(differences, labels, -place.cast(weights, differences.dtype), residuals.k)
+    place, labels, centres = place_of(x), labeller.nearest(x), labeller.centres
+    k, differences = centres.shape[0], take_rows(centres, labels)
+    differences -= place.cast(x, centres.dtype)
+    pull = label_sums(differences, labels, -place.cast(weights, centres.dtype), k)
     changes = 1 if before is None else place.xp.count_nonzero(labels != before)
-    masses = label_totals(weights, labels, residuals.k)
+    masses = label_totals(weights, labels, k)
     return (place.cast(pull, place.wide), masses, changes), labels
 
 

@@ -44,6 +44,10 @@ WATCHED = 3.0
 FEWEST_WATCHED = 0.1
 
 
+# Half precision is used while the inertia is this many roundings of the rows' squared lengths.
+SCREENED = 8
+
+
 class Membership(NamedTuple):
     """What a block remembers about its rows."""
 
@@ -66,25 +70,32 @@ class Rules:
     shortlist: int = 1
     #: Whether centres are kept at unit length.
     spherical: bool = False
-    #: The type in which full passes multiply, if it is narrower than the rows'.
-    screening: DType | None = None
 
 
 class Partition:
     """Weighted rows divided among k clusters, with the sum and mass of each kept up to date."""
 
-    def __init__(self, scan: Scan[Membership], centres: Array, trust: Array, rules: Rules) -> None:
+    def __init__(
+        self,
+        scan: Scan[Membership],
+        centres: Array,
+        trust: Array,
+        rules: Rules,
+        screening: DType | None = None,
+    ) -> None:
         """Assign each row to its nearest centre, in one full pass.
 
         Centres follow the rows as these arrive, each as if it already had the mass `trust`.
+        The products are made in the type `screening`, if that is given.
         """
         place = scan.rows.place
         self.scan, self.rules, self.centres = scan, rules, centres
         self.k = centres.shape[0]
-        self.sums, self.masses, self.energy = 0.0, 0.0, 0.0
+        self.sums, self.masses = place.xp.zeros_like(centres), place.xp.zeros_like(trust)
+        self.energy: Array = 0.0
         anchors = centres * place.cast(trust, centres.dtype)[:, None]
         for step in scan.steps:
-            clusters = _Clusters.of(self.centres, self.masses + trust, rules)
+            clusters = _Clusters.of(self.centres, self.masses + trust, screening)
             sums, masses, energy = scan.fold(partial(_join, clusters, rules.shortlist), [step])
             self.sums, self.masses = self.sums + sums, self.masses + masses
             self.energy += energy
@@ -105,6 +116,7 @@ class Partition:
         """
         rows, rescore = self.scan.rows, full or self.rules.shortlist == 1
         typical = self._inertia() / self.mass if rescore else None
+        screening = self.screening() if rescore else None
         offer, share, moved = (
             _Offer(push, rescore, singly),
             FEWEST_WATCHED + WATCHED * self.unrest,
@@ -116,7 +128,7 @@ class Partition:
         self.before = self.centres
         for step in self.scan.steps:
             centres = self.centres if lead is None else self.centres + lead
-            visit = partial(_move, _Clusters.of(centres, self.masses, self.rules, typical), offer)
+            visit = partial(_move, _Clusters.of(centres, self.masses, screening, typical), offer)
             visit = partial(_likeliest, visit, share) if watching else visit
             sums, masses, moves = self.scan.fold(visit, [step])
             self.sums, self.masses, moved = self.sums + sums, self.masses + masses, moved + moves
@@ -130,6 +142,20 @@ class Partition:
         other.before, other.unrest = None, 1.0
         other._centre(sums, masses)
         return other
+
+    def screening(self) -> DType | None:
+        """A half-precision type for products, if it is faster and can see inside these clusters."""
+        place = self.scan.rows.place
+        xp, half = place.xp, place.screening_for(*self.centres.shape, exact=False)
+        if half is None or self.centres.dtype != xp.float32:
+            return None
+        limits, largest = xp.finfo(half), xp.max(xp.abs(self.centres))
+        fits = (largest < float(limits.max) / 64) & (largest > float(limits.smallest_normal) * 64)
+        return (
+            half
+            if bool(fits & (self._inertia() > SCREENED * float(limits.eps) * self.energy))
+            else None
+        )
 
     def has_empty(self) -> bool:
         return not bool(self.scan.rows.place.xp.all(_filled(self.masses)))
@@ -188,7 +214,9 @@ class _Clusters(NamedTuple):
     bias: Array
 
     @classmethod
-    def of(cls, centres: Array, masses: Array, rules: Rules, typical: Array = None) -> _Clusters:
+    def of(
+        cls, centres: Array, masses: Array, screening: DType | None, typical: Array = None
+    ) -> _Clusters:
         place = place_of(centres)
         xp = place.xp
         halves = 0.5 * squared_norms(centres)
@@ -197,7 +225,7 @@ class _Clusters(NamedTuple):
         if typical is not None:
             # The discount for joining, for a row at the typical squared distance.
             bias += place.cast(0.5 * typical, centres.dtype) * (lightness / (1 + lightness))
-        table = centres if rules.screening is None else place.cast(centres, rules.screening)
+        table = centres if screening is None else place.cast(centres, screening)
         return cls(centres, table, halves, lightness, bias)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from klados._algorithms.kmeans.effort import Effort
 from klados._algorithms.kmeans.partition import SCAN_ROWS, Partition, Rules
 from klados._algorithms.kmeans.splits import propose_splits
 from klados._algorithms.kmeans.swaps import Swaps
-from klados._backend.place import Array
+from klados._backend.place import Array, DType
 from klados._data.rows import Rows
 
 # Work is counted in multiply-adds, of which a CPU core does about 10^11 a second.
@@ -26,8 +26,11 @@ ROWS_PER_ROUND = 64
 FEW_ROWS = 2000
 # Rivals on a shortlist. Longer lists stay useful for more passes, and cost more in each.
 SHORTLIST = 6
-# Swaps that lower the inertia by this share show that more of them are worth another round.
-LARGE_PROFIT = 0.003
+# Shortlists are kept when a full pass is more than this much work for each column of each row.
+SHORT_WORK = 224
+# A merge costs less, and a split gains more, once the rows around them have settled. So where
+# passes follow, a swap is made if its gain is more than its cost over this.
+OPTIMISM = 2.0
 
 
 def pass_work(n: int, d: int, k: int) -> float:
@@ -40,13 +43,23 @@ def _free_passes(partition: Partition) -> float:
     return FREE_WORK / (pass_work(rows.n, rows.d, partition.k) + STEP_WORK / 2)
 
 
-def shortlist_for(d: int, k: int) -> int:
-    """Short passes pay only where a full one costs several times more."""
-    return (
-        SHORTLIST
-        if (d + 40) * (k + 40) > 4 * 24 * (d + 20) * (SHORTLIST + 1) / 3
-        else min(1, k - 1)
-    )
+def _shortlist(rows: Rows, k: int) -> int:
+    """Short passes pay only where a full one costs several times more, and GPUs are fast."""
+    short = SHORT_WORK * rows.place.pace**0.5 * (rows.d + 20)
+    return SHORTLIST if (rows.d + 40) * (k + 40) > short and k > SHORTLIST else min(1, k - 1)
+
+
+@dataclass(frozen=True)
+class Start:
+    centres: Array
+    #: The mass that stands behind each centre.
+    trust: Array
+    #: A half-precision type that is known to be fine enough for these clusters.
+    screening: DType | None = None
+
+    @classmethod
+    def after(cls, partition: Partition) -> Start:
+        return cls(partition.centres, partition.masses, partition.screening())
 
 
 @dataclass
@@ -54,21 +67,20 @@ class Refinery:
     """Refines partitions at one effort, and counts the passes that it makes."""
 
     effort: Effort
-    rules: Rules
+    spherical: bool
     tol: float
     most_passes: int
     rng: np.random.Generator
     passes: int = 0
 
-    def assign(self, rows: Rows, weights: Array, centres: Array, trust: Array) -> Partition:
+    def assign(self, rows: Rows, weights: Array, start: Start) -> Partition:
         """The first pass."""
-        k = centres.shape[0]
-        steps = int(min(MOST_STEPS, max(2, rows.n * rows.d * (k + 40) // STEP_WORK)))
-        scan = rows.scan(steps, weights, at_least=max(SCAN_ROWS, 3 * k))
-        self.passes = 1
-        return Partition(
-            scan, centres, trust, replace(self.rules, shortlist=shortlist_for(rows.d, k))
-        )
+        k = start.centres.shape[0]
+        steps = rows.n * rows.d * (k + 40) // (STEP_WORK * rows.place.pace)
+        at_least = max(SCAN_ROWS, 3 * k, rows.place.search_rows(rows.d))
+        scan = rows.scan(int(min(MOST_STEPS, max(2, steps))), weights, at_least=at_least)
+        self.passes, rules = 1, Rules(_shortlist(rows, k), self.spherical)
+        return Partition(scan, start.centres, start.trust, rules, start.screening)
 
     def refine(self, partition: Partition) -> Partition:
         if partition.k == 1:
@@ -77,7 +89,7 @@ class Refinery:
         return self.gamble(self.settle(partition)) if self.effort.patience else partition
 
     def anneal(self, partition: Partition) -> Partition:
-        """Make the planned passes as the push fades, and the sure swaps between rounds."""
+        """Make the planned passes as the push fades, with swaps between rounds."""
         effort, rows = self.effort, partition.scan.rows
         # Large clusters settle slowly, so they get more rounds where those come free.
         extra = min(
@@ -88,10 +100,10 @@ class Refinery:
         for number, push in enumerate(np.linspace(effort.push, 1, planned).tolist()[1:], start=1):
             done, within = divmod(number, effort.passes)
             if within == 0 and done.bit_count() == 1:  # After 1, 2, 4, ... rounds.
-                partition = self._swap(partition)
+                partition = self._swap(partition, OPTIMISM)
             self._sweep(partition, push, full=within == 0)
         if rounds == 1 or partition.has_empty():
-            partition = self._swap(partition)
+            partition = self._swap(partition, 1.0)
         return partition
 
     def settle(self, partition: Partition) -> Partition:
@@ -125,11 +137,11 @@ class Refinery:
         self.passes = counted
         return best
 
-    def _swap(self, partition: Partition) -> Partition:
-        """Make the swaps that pay at once, again and again while they pay well."""
+    def _swap(self, partition: Partition, optimism: float) -> Partition:
+        """Make the swaps that should pay, again and again while they pay well."""
         while partition.k > 2:
-            partition, profit = Swaps(propose_splits(partition, self.rng)).profitable()
-            large = max(LARGE_PROFIT * partition.inertia(), partition.rounding())
+            partition, profit = Swaps(propose_splits(partition, self.rng)).profitable(optimism)
+            large = max(self.effort.large_profit * partition.inertia(), partition.rounding())
             if not profit > large or self.passes >= self.most_passes:
                 break
             self._sweep(partition, full=True)

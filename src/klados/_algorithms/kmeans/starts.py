@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -11,9 +11,8 @@ from klados._algorithms.kmeans.partition import SCAN_ROWS, Partition, Rules
 from klados._algorithms.kmeans.splits import propose_splits
 from klados._algorithms.kmeans.workspace import Workspace
 from klados._backend.place import Array, place_of
-from klados._backend.primitives import product, squared_norms, take_rows
+from klados._backend.primitives import column_sums, product, squared_norms, take_rows
 from klados._data.rows import ArrayRows, Rows
-from klados._math.nearest import screening_type
 
 # Clusters multiply by this in each round. At 2 every one is split, however little it gains.
 GROWTH = 1.5
@@ -68,35 +67,38 @@ def importance_sample(space: Workspace, size: int, rng: np.random.Generator) -> 
     return Sample(rows.take(chosen), place.cast(inverse / xp.mean(inverse), rows.dtype), True)
 
 
-def grow(sample: Sample, k: int, rules: Rules, rng: np.random.Generator) -> Partition:
+def grow(sample: Sample, k: int, spherical: bool, rng: np.random.Generator) -> Partition:
     """Start from one cluster and split the most gainful, round by round, on more and more rows.
 
     Unlike k-means++, it takes O(log k) passes, and it gives centres to regions by what they gain.
     """
-    place = place_of(sample.x)
     counts = [k]
     while counts[-1] > 1:
         counts.append(min(counts[-1] - 1, math.ceil(counts[-1] / GROWTH)))
-    centres = sample.x[:1, :]
-    for count in counts[-2::-1] or [1]:
-        part = sample.first(max(FEWEST_ROWS, sample.x.shape[0] * count // k))
-        screening = rules.screening and screening_type(centres)
-        scan = part.rows.scan(1, part.weights, at_least=max(SCAN_ROWS // 2, 4 * centres.shape[0]))
-        trust = place.full(centres.shape[0], 1, place.wide)
-        partition = Partition(
-            scan, centres, trust, replace(rules, shortlist=0, screening=screening)
-        )
-        if count > partition.k:
-            partition = propose_splits(partition, rng).widest(count - partition.k)
-        centres = partition.centres
+    partition = whole(sample.first(FEWEST_ROWS), spherical)
+    for count in counts[-2::-1]:
+        part, c = sample.first(max(FEWEST_ROWS, sample.x.shape[0] * count // k)), partition.k
+        if c > 1 or part.x.shape[0] > partition.scan.rows.n:
+            scan = part.rows.scan(1, part.weights, at_least=max(SCAN_ROWS // 2, 4 * c))
+            partition = Partition(
+                scan, partition.centres, partition.masses, partition.rules, partition.screening()
+            )
+        partition = propose_splits(partition, rng).widest(count - c)
     return partition
+
+
+def whole(sample: Sample, spherical: bool) -> Partition:
+    """The sample as one cluster."""
+    place = place_of(sample.x)
+    centre, trust = place.cast(sample.x[:1, :], sample.weights.dtype), place.full(1, 1, place.wide)
+    return Partition(sample.rows.scan(1, sample.weights), centre, trust, Rules(0, spherical))
 
 
 def random_rows(rows: Rows, weights: Array, k: int, rng: np.random.Generator) -> Array:
     """k different rows, drawn by weight."""
     place = rows.place
     waits = place.receive(rng.exponential(size=rows.n), place.wide) / weights
-    return rows.take(place.xp.argsort(waits, stable=True)[:k])
+    return place.cast(rows.take(place.xp.argsort(waits, stable=True)[:k]), rows.dtype)
 
 
 def plus_plus(rows: Rows, weights: Array, k: int, rng: np.random.Generator) -> Array:
@@ -104,16 +106,19 @@ def plus_plus(rows: Rows, weights: Array, k: int, rng: np.random.Generator) -> A
     place = rows.place
     xp = place.xp
     norms = rows.map(squared_norms)
-    nearest, odds, centres = xp.full_like(norms, xp.inf), weights, []
+    nearest, odds = xp.full_like(norms, xp.inf), weights
+    centres: list[Array] = []
     for _ in range(k):
         tried = rows.take(draw(odds, rng.random(2 + int(math.log(k)) if centres else 1)))
+        tried = place.cast(tried, rows.dtype)
 
         def closer(x: Array, norms: Array, nearest: Array, tried: Array = tried) -> Array:
+            x = place.cast(x, rows.dtype)
             distances = norms[:, None] + squared_norms(tried) - 2 * product(x, tried.T)
             return xp.minimum(xp.abs(distances), nearest[:, None])
 
         outcomes = rows.map(closer, norms, nearest)
-        left = product(weights, outcomes)
+        left = column_sums(outcomes, weights)
         best = int(xp.argmin(left))
         centres.append(tried[best, :])
         nearest = outcomes[:, best]

@@ -16,10 +16,14 @@ class Swaps:
         self._splits = splits
         self._mates, self._costs = _cheapest_merges(splits.partition)
 
-    def profitable(self) -> tuple[Partition, float]:
-        """The partition after every swap that lowers the inertia as it stands, and by how much."""
-        swaps = self._pair(self._splits.gains, self._costs, len(self._costs), only_gains=True)
-        profit = sum(self._splits.gains[split] - self._costs[freed] for freed, split in swaps)
+    def profitable(self, optimism: float) -> tuple[Partition, float]:
+        """The partition after each swap whose gain, times `optimism`, exceeds its cost.
+
+        Also the profit of those swaps that pay at once.
+        """
+        gains, costs = self._splits.gains, self._costs
+        swaps = self._pair(optimism * gains, costs, len(costs), only_gains=True)
+        profit = sum(max(0.0, gains[split] - costs[freed]) for freed, split in swaps)
         return self._make(swaps), float(profit)
 
     def gamble(self, count: int, rng: np.random.Generator) -> Partition:
@@ -36,14 +40,15 @@ class Swaps:
         cut: set[int] = set()
         waiting, slivers = np.argsort(gains, kind="stable").tolist(), self._splits.slivers
         for freed in np.argsort(costs, kind="stable").tolist():
-            pair = {freed, int(self._mates[freed])}
+            pair = {freed, int(self._mates[freed])} if costs[freed] > 0 else {freed}
             if pair & merging or pair & cut:
                 continue
             while waiting and waiting[-1] in merging and not slivers[waiting[-1]]:
                 waiting.pop()
             free = (j for j in reversed(waiting) if slivers[j] or not (j in merging or j in pair))
             split = next(free, None)
-            if split is None or gains[split] <= (costs[freed] if only_gains else 0):
+            least = costs[freed] if only_gains or np.isinf(costs[freed]) else 0
+            if split is None or gains[split] <= least:
                 break
             merging |= pair
             cut |= set() if slivers[split] else {split}
@@ -63,7 +68,7 @@ class Swaps:
 
 
 def _cheapest_merges(partition: Partition) -> tuple[Array, Array]:
-    """For each cluster, the one whose union with it adds least inertia (Ward's cost), and that."""
+    """For each cluster, the larger one whose union with it adds least inertia, and how much."""
     place, means = partition.scan.rows.place, partition.means()
     xp, k = place.xp, partition.k
     masses, norms, every = (
@@ -76,7 +81,8 @@ def _cheapest_merges(partition: Partition) -> tuple[Array, Array]:
         own = masses[tile, None]
         distances = norms[tile, None] + norms - 2 * product(means[tile, :], means.T)
         ward = xp.abs(distances * divide(own * masses, own + masses))
-        ward = xp.where(every[tile, None] == every, xp.inf, ward)
+        # Were smaller clusters eligible, one that is nearly empty would be the mate of all others.
+        ward = xp.where((every[tile, None] == every) | (masses < own), xp.inf, ward)
         mates.append(xp.argmin(ward, axis=1))
         costs.append(xp.min(ward, axis=1))
     return to_host(xp.concat(mates)), to_host(xp.concat(costs))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from klados._algorithms.kmeans.partition import Partition
 from klados._backend.place import Array, DType
-from klados._backend.primitives import column_sums, squared_norms
+from klados._backend.primitives import squared_norms, top_scores
 from klados._data.rows import Rows
 from klados._math.distances import SAFE_SQUARES, Coordinates, unit_rows
 
@@ -22,7 +22,7 @@ class Workspace:
     source_weights: Array
     spherical: bool
     coordinates: Coordinates
-    #: `source` in `coordinates`.
+    #: `source` in `coordinates`. Blocks may stay in half precision, for the primitives to read.
     rows: Rows
     #: `source_weights` scaled to a mean of 1.
     weights: Array
@@ -41,10 +41,12 @@ class Workspace:
             weights = place.full(source.n, 1, xp.float32)
         probe = source.probe()
         coordinates = Coordinates(None, dtype) if spherical else Coordinates.around(probe, dtype)
-        rows, probe = source.mapped(coordinates.of, coordinates.dtype), coordinates.of(probe)
-        middle = xp.mean(probe, axis=0)
-        reach = rows.map(lambda x: squared_norms(x) - 2 * column_sums(x.T, middle))
-        reach = xp.abs(reach + xp.sum(middle * middle))
+        rows, probe = source.mapped(coordinates.view, coordinates.dtype), coordinates.of(probe)
+        middle = xp.mean(probe, axis=0, keepdims=True)
+        bias = -0.5 * squared_norms(middle)
+        reach = xp.abs(
+            rows.map(lambda x: squared_norms(x) - 2 * top_scores(x, middle, bias, 1)[1][0, :])
+        )
         if rows.dtype != place.wide and not float(xp.max(reach)) < SAFE_SQUARES[1]:
             return cls.over(source, weights, spherical=spherical, dtype=place.wide)
         scaled = place.cast(weights / xp.mean(weights), rows.dtype)
