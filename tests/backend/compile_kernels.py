@@ -22,9 +22,12 @@ TYPES = {
 def build(kernel, grid, x, *args, num_warps=4, num_stages=3, **constants):
     args, constants = (x, *args, x.stride(0)), constants | {"D": x.shape[1]}
     kinds = ["i32" if isinstance(a, int) else f"*{TYPES[a.dtype]}" for a in args]
+    # At launch Triton marks aligned arguments, and makes a stride of 1 a constant.
+    aligned = [i for i, a in enumerate(args) if not isinstance(a, int)]
+    aligned += [len(args) - 1] * (x.stride(0) % 16 == 0)
+    if x.stride(0) == 1:
+        kinds, constants = kinds[:-1], constants | {"stride": 1}
     signature = dict(zip(kernel.arg_names, kinds + ["constexpr"] * len(constants), strict=True))
-    # Triton marks aligned arguments at launch, and only then pipelines its loads.
-    aligned = [i for i, a in enumerate(args) if not isinstance(a, int) or a % 16 == 0]
     source = ASTSource(
         kernel, signature, constants, {(i,): [["tt.divisibility", 16]] for i in aligned}
     )
@@ -48,9 +51,10 @@ for rows, table, count, first in [
     (single, single.half(), 2, labels),
     (single[:, :3].contiguous(), single[:, :3].contiguous(), 1, None),
     (single, single, 2, None),
+    (torch.zeros(256, 1), torch.zeros(256, 1).half(), 2, None),
 ]:
     launches.top_scores(rows, table, single[:, 0], count, first)
-for rows, table in [(single.half(), single), (single[:, :1].double(), single[:, :1].double())]:
+for rows, table in [(single.half(), single), (torch.zeros(256, 1).double(),) * 2]:
     launches.squared_norms(rows)
     launches.paired_products(rows, table, labels[None])
     launches.paired_distances(rows, table, labels)

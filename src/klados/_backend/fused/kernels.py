@@ -1,14 +1,15 @@
 """The kernels. None uses an atomic, so each gives the same bits on every run.
 
 Rows of `x` are `stride` elements apart and are read in the type they are stored in. Every other
-array is contiguous. Row offsets have 64 bits.
+array is contiguous. Row offsets have 64 bits. Counts are not specialised on, so that one build
+serves every block.
 """
 
 import triton
 import triton.language as tl
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["n", "k"])
 def top_scores(
     x: tl.tensor,
     table: tl.tensor,
@@ -79,7 +80,7 @@ def top_scores(
         out += n
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["n", "lists"])
 def pair_sums(
     x: tl.tensor,
     table: tl.tensor,
@@ -117,7 +118,7 @@ def pair_sums(
     tl.store(out + pairs, tl.sum(total, 1), live)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["n", "parts"])
 def segment_sums(
     x: tl.tensor,
     order: tl.tensor,
@@ -149,7 +150,7 @@ def segment_sums(
     tl.store(out + program * D + depth, tl.sum(total, 0), depth < D)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["n"])
 def tile_moments(
     x: tl.tensor,
     counts: tl.tensor,
