@@ -17,20 +17,31 @@ SUITES = {
     "elbow": ("choosing", "elbow"),
     "silhouette": ("choosing", "silhouette"),
     "choose-k": ("choosing", "accuracy"),
+    "streams": ("large", "streams"),
+    "capped": ("large", "capped"),
+    "dask": ("large", "cluster"),
 }
 
-parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
-parser.add_argument("--seeds", type=int, default=3, help="runs behind each median (default 3)")
-arguments = parser.parse_args()
-if unknown := set(arguments.suites) - set(SUITES):
-    parser.error(f"no such suite: {', '.join(unknown)}")
 
-RESULTS.mkdir(exist_ok=True)
-packages = ("klados", "numpy", "torch", "scikit-learn", "faiss-cpu", "superkmeans")
-print(", ".join(f"{name} {version(name)}" for name in packages))
-for pool in threadpool_info():
-    print(f"{pool['internal_api']} {pool.get('architecture', '')}: {pool['num_threads']} threads")
-for suite in arguments.suites or SUITES:
-    module, function = SUITES[suite]
-    getattr(import_module(f"benchmarks.{module}"), function)(arguments.seeds)
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
+    parser.add_argument("--seeds", type=int, default=3, help="runs behind each median (default 3)")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - set(SUITES):
+        parser.error(f"no such suite: {', '.join(unknown)}")
+
+    RESULTS.mkdir(exist_ok=True)
+    packages = ("klados", "numpy", "torch", "scikit-learn", "faiss-cpu", "superkmeans")
+    print(", ".join(f"{name} {version(name)}" for name in packages))
+    for pool in threadpool_info():
+        print(
+            f"{pool['internal_api']} {pool.get('architecture', '')}: {pool['num_threads']} threads"
+        )
+    for suite in arguments.suites or SUITES:
+        module, function = SUITES[suite]
+        getattr(import_module(f"benchmarks.{module}"), function)(arguments.seeds)
+
+
+if __name__ == "__main__":
+    main()

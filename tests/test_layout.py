@@ -44,7 +44,7 @@ def test_imports_point_downward(path):
 
 def test_public_names():
     assert set(klados.__all__) == {
-        *("backends", "move"),
+        *("backends", "move", "Stream", "save", "load"),
         *("StandardScaler", "MinMaxScaler", "RobustScaler", "Normalizer", "PCA", "KMeans"),
         *("elbow", "choose_k", "KSearch"),
         *("silhouette_score", "silhouette_samples", "calinski_harabasz_score"),

@@ -8,7 +8,7 @@ import klados
 from klados._algorithms.kmeans.assignment import assign
 from klados._algorithms.kmeans.partition import Partition, Rules
 from klados._backend.place import place_of
-from klados._data.rows import ArrayRows
+from klados._data.rows import Rows
 from tests.simulated import DEVICE
 
 
@@ -25,7 +25,7 @@ def test_a_training_pass_waits_twice_at_most_however_many_blocks(
     monkeypatch.setattr(place_of(X), "block_rows", 200, raising=False)
     monkeypatch.setattr(place_of(X), "screening", torch.float16, raising=False)
     scan, trust = (
-        ArrayRows(X).scan(steps, torch.ones_like(X[:, 0])),
+        Rows.of(X).scan(steps, torch.ones_like(X[:, 0])),
         torch.ones_like(X[:20, 0]).double(),
     )
     simulation.reset()
@@ -42,7 +42,7 @@ def test_a_training_pass_waits_twice_at_most_however_many_blocks(
 def test_exact_labelling_waits_once_for_each_precision(simulation, monkeypatch, X):
     monkeypatch.setattr(place_of(X), "screening", torch.float16, raising=False)
     simulation.reset()
-    assign(ArrayRows(X), torch.ones_like(X[:, 0]), X[:20])
+    assign(Rows.of(X), torch.ones_like(X[:, 0]), X[:20])
     assert simulation.synchronisations <= 5  # Two of them choose the origin.
     assert simulation.largest_download == 0
 

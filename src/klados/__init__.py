@@ -1,7 +1,7 @@
 """Find structure in unlabelled data, on NumPy, PyTorch or CuPy, wherever the data already is."""
 
 from klados._backend.naming import backends
-from klados._data.move import move
+from klados._data.stream import Stream
 from klados._estimators.choose_k import KSearch, choose_k, elbow
 from klados._estimators.kmeans import KMeans
 from klados._estimators.pca import PCA
@@ -13,6 +13,7 @@ from klados._estimators.scores import (
     silhouette_samples,
     silhouette_score,
 )
+from klados._estimators.travel import load, move, save
 
 __version__ = "0.1.0"
 
@@ -24,13 +25,16 @@ __all__ = [
     "Normalizer",
     "RobustScaler",
     "StandardScaler",
+    "Stream",
     "adjusted_rand_score",
     "backends",
     "calinski_harabasz_score",
     "choose_k",
     "davies_bouldin_score",
     "elbow",
+    "load",
     "move",
+    "save",
     "silhouette_samples",
     "silhouette_score",
 ]

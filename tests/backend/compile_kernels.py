@@ -32,7 +32,7 @@ def build(kernel, grid, x, *args, num_warps=4, num_stages=3, **constants):
         kernel, signature, constants, {(i,): [["tt.divisibility", 16]] for i in aligned}
     )
     for capability in (80, 90):
-        options = {"num_warps": num_warps, "num_stages": num_stages}
+        options = {"num_warps": num_warps, "num_stages": num_stages, "enable_fp_fusion": True}
         built = triton.compile(source, GPUTarget("cuda", capability, 32), options)
         ptx = built.asm["ptx"]
         assert built.asm["cubin"]

@@ -7,12 +7,12 @@ from numpy.testing import assert_array_equal
 
 import klados
 from klados._data import progress
-from klados._data.rows import ArrayRows
+from klados._data.rows import Rows, Where
 
 
 @pytest.fixture
 def numbered(backend, small_blocks):
-    return ArrayRows(backend.array(np.arange(1001)[:, None] * [1, 1, 1]))
+    return Rows.of(backend.array(np.arange(1001)[:, None] * [1, 1, 1]))
 
 
 def test_fold_and_map_cover_each_row_once(backend, numbered):
@@ -20,9 +20,9 @@ def test_fold_and_map_cover_each_row_once(backend, numbered):
     blocks, total = numbered.fold(lambda x, b, none: (1, int(xp.sum(x[:, 0] * b))), beside, None)
     assert blocks > 4
     assert total == sum(i * i for i in range(1001))
-    first, rest = numbered.map(lambda x: (x[:, 0], x[:, 1:]))
-    assert_array_equal(backend.host(first), np.arange(1001))
-    assert rest.shape == (1001, 2)
+    first, count = numbered.map_and_fold(lambda x, at: (x[:, 0], len(at)), Where())
+    assert_array_equal(backend.host(first), np.arange(count))
+    assert count == 1001
 
 
 def test_each_step_of_a_scan_spans_the_data_and_blocks_keep_their_notes(backend, numbered):

@@ -115,10 +115,10 @@ def test_a_tiny_cluster_that_any_sample_would_miss_gets_its_centre(rng):
 
 
 def test_fast_says_that_it_trained_on_a_sample_and_still_labels_all_rows(backend):
-    X, groups = blobs(60_000, 6, 5)
+    X, groups = blobs(70_000, 6, 5)
     X = backend.array(X, "float32")
     model = KMeans(5, effort="fast", random_state=0).fit(X)
-    assert model.n_samples_trained_ < 60_000
+    assert model.n_samples_trained_ < 70_000
     assert same_groups(backend.host(model.labels_), groups)
     assert_consistent(model, X)
 
@@ -234,7 +234,7 @@ def test_cosine_beats_clustering_a_normalised_copy():
 
 
 def test_cosine_names_a_zero_row(backend):
-    with pytest.raises(ValueError, match=r"1 all-zero row.* at row 2"):
+    with pytest.raises(ValueError, match="all-zero row at row 2"):
         KMeans(2, metric="cosine").fit(backend.array([[1.0, 0], [0, 1], [0, 0]]))
 
 

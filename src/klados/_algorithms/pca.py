@@ -14,7 +14,7 @@ import numpy as np
 from klados._backend.place import Array, DType, place_of, to_host
 from klados._backend.primitives import all_finite, column_sums, product, triangular_factor
 from klados._backend.threads import own_threads
-from klados._data.rows import ArrayRows, Rows
+from klados._data.rows import Rows
 from klados._math.affine import split
 from klados._math.distances import SAFE_SQUARES, Coordinates, epsilon, unit_rows
 from klados._math.eigen import (
@@ -24,7 +24,7 @@ from klados._math.eigen import (
     leading_eigenpairs,
     search_eigenpairs,
 )
-from klados._math.moments import Moments
+from klados._math.moments import Moments, Scatter
 
 # Rows in a block whose result is a square matrix: fewer would spend the time on merging those.
 GRAM_ROWS = 8192
@@ -37,6 +37,7 @@ FAR_COLUMN = 16.0
 # LAPACK gets all the threads for a matrix above this size. Below it, they would gain less than
 # their spinning afterwards costs the next pass.
 THREADED_SIZE = 1200
+STREAMED_COLUMNS = 8192
 # The passes that a search over the data usually takes.
 SEARCH_PASSES = 8
 
@@ -51,6 +52,7 @@ class Components:
     variances: Array
     axes: Array
     solver: str
+    n: int
 
 
 @dataclass(frozen=True)
@@ -68,31 +70,39 @@ class _Job:
         kept = place.xp.finfo(place.working(self.rows.dtype))
         return ROUNDINGS[kept.bits] * float(kept.eps)
 
-    def count(self, variances: Array, total: Array) -> int:
-        """How many of `variances` to keep."""
-        if isinstance(self.wanted, int):
-            return self.wanted
-        reached = np.searchsorted(
-            np.cumsum(to_host(variances)), self.wanted * float(total), "right"
-        )
-        return min(int(reached) + 1, self.rows.n, self.rows.d) if float(total) > 0 else 1
-
     def decompose(self, matrix: Array, dtype: DType, sizes: Array) -> tuple[Array, Array, bool]:
         """The kept eigenpairs of a sum of products made in `dtype`, and whether they are accurate.
 
         `sizes` is the diagonal of what was summed, which sets the rounding error of each entry.
         """
         xp = self.rows.place.xp
-        count = self.wanted if isinstance(self.wanted, int) else None
-        values, vectors = leading_eigenpairs(matrix, count, self.tolerance / 10, self.rng)
-        count = self.count(values, xp.sum(xp.linalg.diagonal(matrix)))
-        values, vectors = values[:count], vectors[:count, :]
+        most = min(self.rows.n, self.rows.d)
+        values, vectors = _leading(matrix, self.wanted, most, self.tolerance / 10, self.rng)
         noise = epsilon(matrix, dtype) * product(vectors * vectors, sizes)
         # A constant column gives an exact zero, which no other solver would improve on.
         noise += xp.where(noise > 0, epsilon(matrix) * values[0], noise)
         # Centring n rows leaves n - 1 dimensions, so the variance after those is known to be zero.
-        sound = (noise <= self.tolerance * xp.abs(values))[: min(count, self.rows.n - 1)]
+        sound = (noise <= self.tolerance * xp.abs(values))[: min(values.shape[0], self.rows.n - 1)]
         return xp.abs(values), vectors, bool(xp.all(sound))
+
+
+def _count(wanted: int | float, variances: Array, total: Array, most: int) -> int:
+    """How many of `variances` to keep."""
+    if isinstance(wanted, int):
+        return wanted
+    reached = np.searchsorted(np.cumsum(to_host(variances)), wanted * float(total), "right")
+    return min(int(reached) + 1, most) if float(total) > 0 else 1
+
+
+def _leading(
+    matrix: Array, wanted: int | float, most: int, tolerance: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    xp = place_of(matrix).xp
+    values, vectors = leading_eigenpairs(
+        matrix, wanted if isinstance(wanted, int) else None, tolerance, rng
+    )
+    count = _count(wanted, values, xp.sum(xp.linalg.diagonal(matrix)), most)
+    return values[:count], vectors[:count, :]
 
 
 Solver = Callable[[_Job, DType], tuple[Components, bool] | None]
@@ -104,7 +114,7 @@ def principal_components(
     """`wanted` components, or as many as hold that share of the variance."""
     with own_threads(rows.place):
         job = _Job(rows, wanted, rng, Moments.of(rows.probe()))
-        if min(rows.n, rows.d) <= THREADED_SIZE:
+        if rows.source.count_up_to(rows.d) <= THREADED_SIZE:
             return _solve(job, solver)
     return _solve(job, solver)
 
@@ -114,9 +124,11 @@ def _solve(job: _Job, solver: str) -> Components:
     narrow = place.working(rows.dtype)
     if narrow != place.wide and not _squares_fit(job.probed.variance):
         narrow = place.wide
-    exact = _covariance if rows.n >= rows.d else _gram
+    exact = _covariance if rows.source.count_up_to(rows.d) == rows.d else _gram
     attempts: list[tuple[Solver, DType]] = []
-    if solver == "randomized" or (solver == "auto" and _search_passes(job) >= SEARCH_PASSES):
+    # A stream is worth a square matrix that an array is not, since that takes only one pass.
+    searchable = solver == "auto" and (rows.source.resident or rows.d > STREAMED_COLUMNS)
+    if solver == "randomized" or (searchable and _search_passes(job) >= SEARCH_PASSES):
         attempts.append((_search, narrow))
     if solver != "full":
         chosen = {"covariance_eigh": _covariance, "gram_eigh": _gram}.get(solver, exact)
@@ -133,10 +145,10 @@ def _squares_fit(variance: Array) -> bool:
     return bool(xp.all(safe | (variance == 0)))
 
 
-def _result(job: _Job, moments: Moments, squares: Array, axes: Array, solver: str) -> Components:
-    freedom = max(1, job.rows.n - 1)
-    axes = fix_signs(job.rows.place.cast(axes, job.rows.place.wide))
-    return Components(moments.mean, moments.squares / freedom, squares / freedom, axes, solver)
+def _result(moments: Moments, squares: Array, axes: Array, solver: str, n: int) -> Components:
+    place, freedom = place_of(axes), max(1, n - 1)
+    axes = fix_signs(place.cast(axes, place.wide))
+    return Components(moments.mean, moments.squares / freedom, squares / freedom, axes, solver, n)
 
 
 def needs_centring(mean: Array, variance: Array) -> bool:
@@ -153,28 +165,46 @@ def _near_mean(rows: Rows, moments: Moments, dtype: DType) -> tuple[Rows, Array]
     return rows.mapped(Coordinates(origin, dtype).of, dtype), origin
 
 
-def _covariance(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
-    """For tall data: one pass for the columns' products about a point near the mean."""
-    place, xp = job.rows.place, job.rows.place.xp
-    rows, pivot = _near_mean(job.rows, job.probed, dtype)
+def _scatter(rows: Rows, probed: Moments, dtype: DType) -> tuple[Scatter, Array]:
+    """The scatter from one pass about a point near the mean, and the diagonal that was summed."""
+    place = rows.place
+    rows, pivot = _near_mean(rows, probed, dtype)
 
     def totals(x: Array) -> tuple[Array, Array]:
         return place.cast(column_sums(x), place.wide), place.cast(product(x.T, x), place.wide)
 
     sums, products = rows.fold(totals, at_least=max(GRAM_ROWS, 2 * rows.d))
-    if not all_finite(products):
+    matrix = products - sums[:, None] * (sums / rows.n)
+    return Scatter(rows.n, pivot + sums / rows.n, matrix), place.xp.linalg.diagonal(products)
+
+
+def scatter_of(rows: Rows) -> Scatter:
+    """The scatter in the widest float, for adding to that of other rows."""
+    return _scatter(rows, Moments.of(rows.probe()), rows.place.wide)[0]
+
+
+def components_of(scatter: Scatter, wanted: int | float, rng: np.random.Generator) -> Components:
+    place, d = place_of(scatter.matrix), scatter.matrix.shape[0]
+    squares, axes = _leading(scatter.matrix, wanted, min(scatter.n, d), 1e-10, rng)
+    return _result(scatter.moments, place.xp.abs(squares), axes, "covariance_eigh", scatter.n)
+
+
+def _covariance(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
+    """For tall data: the columns' products with each other."""
+    scatter, sizes = _scatter(job.rows, job.probed, dtype)
+    if not all_finite(scatter.matrix):
         return None
-    scatter = products - sums[:, None] * (sums / rows.n)
-    squares, axes, sound = job.decompose(scatter, dtype, xp.linalg.diagonal(products))
-    moments = Moments(rows.n, pivot + sums / rows.n, xp.abs(xp.linalg.diagonal(scatter)))
-    return _result(job, moments, squares, axes, "covariance_eigh"), sound
+    squares, axes, sound = job.decompose(scatter.matrix, dtype, sizes)
+    return _result(scatter.moments, squares, axes, "covariance_eigh", scatter.n), sound
 
 
 def _gram(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
     """For wide data: the rows' products with each other, summed over blocks of columns."""
     rows, place = job.rows, job.rows.place
+    if rows.n > rows.d:
+        rows.require_resident("svd_solver='gram_eigh'", "it compares every pair of rows")
     xp, moments = place.xp, rows.fold(Moments.of)
-    columns, (head, tail) = ArrayRows(rows.whole().T), split(moments.mean, dtype)
+    columns, (head, tail) = Rows.of(rows.whole().T), split(moments.mean, dtype)
 
     def over_columns(function: Callable[[Array], Array]) -> Callable[..., Array]:
         return lambda x, head, tail: function(place.cast(x, dtype) - head[:, None] - tail[:, None])
@@ -194,7 +224,7 @@ def _gram(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
             last = unit_rows(last - product(product(last, axes.T), axes))
         axes, squares = xp.concat([axes, last]), xp.concat([squares[:-1], 0 * squares[-1:]])
     sound = sound and float(squares[mixes.shape[0] - 1]) > 0
-    return _result(job, moments, squares, axes, "gram_eigh"), sound
+    return _result(moments, squares, axes, "gram_eigh", rows.n), sound
 
 
 def _search_passes(job: _Job) -> int:
@@ -233,7 +263,7 @@ def _search(job: _Job, dtype: DType) -> tuple[Components, bool] | None:
         found = search_eigenpairs(
             multiply, place, rows.d, job.wanted, steps, job.tolerance, job.rng
         )
-    return None if found is None else (_result(job, moments, *found, "randomized"), True)
+    return None if found is None else (_result(moments, *found, "randomized", rows.n), True)
 
 
 @dataclass(frozen=True)
@@ -257,17 +287,5 @@ def _full(job: _Job) -> Components:
     r = rows.fold(_Triangle.of, at_least=max(GRAM_ROWS, 8 * rows.d)).r
     _, singular, axes = xp.linalg.svd(r, full_matrices=False)
     squares = singular * singular
-    count = job.count(squares, xp.sum(squares))
-    return _result(job, moments, squares[:count], axes[:count, :], "full")
-
-
-def whitening_scales(found: Components, stored: DType) -> Array:
-    """One over each deviation, or zero where that is only the rounding of data kept as `stored`."""
-    place = place_of(found.axes)
-    xp, d = place.xp, found.axes.shape[1]
-    rounding = 4 * epsilon(found.axes, place.working(stored))
-    if place.is_float(stored):
-        rounding = max(rounding, epsilon(found.axes, stored))
-    sizes = product(found.axes * found.axes, found.column_variances + found.mean * found.mean)
-    noise = rounding**2 * sizes + (4 * d * epsilon(found.axes)) ** 2 * found.variances[0]
-    return 1 / xp.sqrt(xp.where(found.variances > noise, found.variances, xp.inf))
+    count = _count(job.wanted, squares, xp.sum(squares), min(rows.n, rows.d))
+    return _result(moments, squares[:count], axes[:count, :], "full", rows.n)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from klados._backend.place import Array
 from klados._backend.primitives import row_major, sorted_rows
-from klados._data.rows import ArrayRows, Rows
+from klados._data.rows import Rows
 
 # Columns gathered at once: enough to use whole cache lines, while that takes little memory.
 COLUMNS = 16
@@ -13,6 +13,7 @@ GATHERED = 1 << 24
 
 def quantiles(rows: Rows, shares: Sequence[float]) -> Array:
     """Linearly interpolated quantiles that skip NaN, of shape (columns, shares)."""
+    rows.require_resident("RobustScaler.fit", "exact quantiles need each whole column at once")
     place = rows.place
     xp, wanted = place.xp, place.receive(list(shares), place.wide)
 
@@ -30,4 +31,4 @@ def quantiles(rows: Rows, shares: Sequence[float]) -> Array:
         )
         return below + (above - below) * (position - xp.floor(position))
 
-    return ArrayRows(rows.whole().T).map(of_columns, at_least=min(COLUMNS, GATHERED // rows.n))
+    return Rows.of(rows.whole().T).map(of_columns, at_least=min(COLUMNS, GATHERED // rows.n))

@@ -24,6 +24,8 @@ def silhouettes(rows: Rows, labellings: Sequence[Labels], metric: str) -> list[A
         rows = directions(rows)  # Their squared distances are 2 (1 - cos), and the 2 cancels.
     if metric in ("cosine", "sqeuclidean"):
         return [_from_means(rows, labels) for labels in labellings]
+    rows.require_resident(f"The {metric} silhouette", "it compares every pair of rows")
+    rows.check()
     place = rows.place
     side = int((2 * place.block_elements) ** 0.5)
     blocks = tiles(rows.n, side)
@@ -35,7 +37,7 @@ def silhouettes(rows: Rows, labellings: Sequence[Labels], metric: str) -> list[A
         ):
             for part, labels, total in zip(parts, labellings, sums, strict=True):
                 part.append(_widths(total.T / labels.sizes, labels.codes[at], labels.sizes))
-    return [place.xp.concat(part) for part in parts]
+    return [place.cast(place.xp.concat(part), place.working(rows.dtype)) for part in parts]
 
 
 def _widths(means: Array, codes: Array, sizes: Array) -> Array:
@@ -52,13 +54,15 @@ def _from_means(rows: Rows, labels: Labels) -> Array:
     place, found = rows.place, cluster_means(rows, labels)
     squared, variances = DistancesTo(found.means, place.wide), found.squares / labels.sizes
 
+    dtype, sizes = place.working(rows.dtype), labels.sizes
+
     def widths(x: Array, codes: Array) -> Array:
-        most = place.block_elements // labels.k
+        most = place.block_elements // sizes.shape[0]
         parts = [
-            _widths(squared(x[at, :]) + variances, codes[at], labels.sizes)
+            _widths(squared(x[at, :]) + variances, codes[at], sizes)
             for at in tiles(x.shape[0], most)
         ]
-        return place.xp.concat(parts)
+        return place.cast(place.xp.concat(parts), dtype)
 
     return rows.map(widths, labels.codes)
 

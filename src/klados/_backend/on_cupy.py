@@ -42,6 +42,10 @@ class CupyPlace(KernelPlace):
         with cupy.cuda.Device(self.device.id):
             return cupy.asarray(host)
 
+    def stage(self, host: Array) -> Any:
+        # This reads the block. `cupy.asarray` then sends it through its own pinned buffer.
+        return host.copy()
+
     def to_host(self, x: Array) -> Array:
         return cupy.asnumpy(x)
 

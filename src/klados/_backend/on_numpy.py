@@ -1,15 +1,12 @@
 """NumPy: the host as a place, and native primitives for it."""
 
-import os
 from collections.abc import Callable
-from contextlib import AbstractContextManager
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
-from threadpoolctl import ThreadpoolController
 
 from klados._backend.place import Array, DType, HostPlace, Place, place_for, tiles
 from klados._backend.threads import ordered_map
@@ -21,15 +18,6 @@ GATHER_TILE = 1 << 20
 DENSE_SUM_WORK = 1 << 16
 # Rows this short are handled a column at a time, since NumPy's loops are slow to start.
 NARROW = 4
-
-
-@cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    return _blas().limit(limits=1)
 
 
 class NumpyPlace(HostPlace):
@@ -44,13 +32,6 @@ class NumpyPlace(HostPlace):
             return np.ma.filled(x.astype(self.working(x.dtype)), np.nan)
         return np.asarray(x) if x.dtype.isnative else np.asarray(x, x.dtype.newbyteorder("="))
 
-    def threads(self) -> int:
-        counts = [library.num_threads for library in _blas().lib_controllers]
-        return min(counts, default=os.cpu_count() or 1)
-
-    def thread_limits(self) -> tuple[Callable[[], AbstractContextManager[Any]], ...]:
-        return (one_blas_thread,)
-
 
 def place(device: str) -> Place:
     # Once glibc has freed an array this large, it reuses the memory of smaller ones instead of
@@ -61,8 +42,8 @@ def place(device: str) -> Place:
     return host
 
 
-def _each_tile(job: Callable[[slice], None], n: int, most: int) -> None:
-    list(ordered_map(place_for("numpy", "cpu"), job, tiles(n, most)))
+def _each_tile(job: Callable[[slice], None], n: int, most: int, place: Place | None = None) -> None:
+    list(ordered_map(place or place_for("numpy", "cpu"), job, tiles(n, most)))
 
 
 def top_scores(
@@ -84,9 +65,14 @@ def top_scores(
 
 
 def pick_top(
-    score: Callable[[slice], Array], n: int, bias: Array, count: int, first: Array | None
+    score: Callable[[slice], Array],
+    n: int,
+    bias: Array,
+    count: int,
+    first: Array | None,
+    place: Place | None = None,
 ) -> tuple[Array, Array]:
-    """`top_scores`, given a function that makes the scores of a tile of rows."""
+    """`top_scores`, given a function that makes the scores of a tile of rows in `place`."""
     k = len(bias)
     columns, values = np.empty((count, n), np.intp), np.empty((count, n), bias.dtype)
 
@@ -101,7 +87,7 @@ def pick_top(
                 flat[at] = -np.inf
 
     # With many centres a tile outgrows the cache, as a product needs some hundreds of rows.
-    _each_tile(pick, n, max(SCORE_TILE // k, min(1024, 16 * SCORE_TILE // k), 64))
+    _each_tile(pick, n, max(SCORE_TILE // k, min(1024, 16 * SCORE_TILE // k), 64), place)
     return columns, values
 
 

@@ -1,7 +1,7 @@
 """PyTorch: its devices as places, and native primitives for them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import array_api_compat.torch as xp
@@ -10,7 +10,8 @@ import torch
 
 from klados._backend import on_numpy
 from klados._backend.fused.trust import use_kernels
-from klados._backend.place import Array, DType, HostPlace, KernelPlace, Place
+from klados._backend.place import Array, DType, HostPlace, KernelPlace, Place, place_of
+from klados._backend.pools import libraries
 from klados._backend.shared import shared
 
 
@@ -38,16 +39,6 @@ def _ieee_products() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
 class TorchPlace(KernelPlace):
     def _has_float64(self) -> bool:
         return self.device.type != "mps"
@@ -69,6 +60,21 @@ class TorchPlace(KernelPlace):
     def to_host(self, x: Array) -> Array:
         x = x.detach().cpu()
         return (x.float() if x.dtype == torch.bfloat16 else x).numpy()
+
+    def stage(self, host: Array) -> Any:
+        if self.device.type != "cuda":
+            return super().stage(host)
+        # From pinned memory the copy to the GPU does not hold up the host.
+        dtype = torch.from_numpy(np.empty(0, host.dtype)).dtype
+        with torch.cuda.device(self.device):
+            pinned = torch.empty(host.shape, dtype=dtype, pin_memory=True)
+        np.copyto(pinned.numpy(), host)
+        return pinned
+
+    def unstage(self, staged: Any) -> Array:
+        if self.device.type != "cuda":
+            return super().unstage(staged)
+        return staged.to(self.device, non_blocking=True)
 
     def contiguous(self, x: Array) -> Array:
         return x.contiguous()
@@ -99,8 +105,11 @@ class TorchHostPlace(HostPlace, TorchPlace):
     def threads(self) -> int:
         return torch.get_num_threads()
 
-    def thread_limits(self) -> tuple[Callable[[], AbstractContextManager[Any]], ...]:
-        return on_numpy.one_blas_thread, _one_torch_thread
+    def own_pools(self) -> list[Any]:
+        # `torch.set_num_threads` would change other threads' defaults too. torch sets a thread's
+        # OpenMP limit when that thread first asks for it, so this must come before ours.
+        torch.get_num_threads()
+        return [*super().own_pools(), *libraries("openmp", after="torch")]
 
 
 def place(device: Any) -> Place:
@@ -159,7 +168,7 @@ def host_top_scores(
         return (x[tile].bfloat16() @ table.T).to(x.dtype).add_(bias).numpy()
 
     own = None if first is None else first.numpy()
-    columns, values = on_numpy.pick_top(score, len(x), bias.numpy(), count, own)
+    columns, values = on_numpy.pick_top(score, len(x), bias.numpy(), count, own, place_of(x))
     return torch.from_numpy(columns), torch.from_numpy(values)
 
 

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import array_api_compat as compat
 import numpy as np
 
+from klados._backend.pools import blas_threads, per_thread_blas
+
 Array: TypeAlias = Any
 DType: TypeAlias = Any
 
@@ -85,6 +87,17 @@ class Place:
     def _from_host(self, host: Array) -> Array:
         return self.xp.asarray(host, device=self.device)
 
+    def stage(self, host: Array) -> Any:
+        """Get a host block ready for `unstage`. This part may run on another thread."""
+        return np.ascontiguousarray(host)
+
+    def unstage(self, staged: Any) -> Array:
+        return self.receive(staged)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A place travels to a Dask worker as an empty array, and is found again from that."""
+        return place_of, (self.full(0, 0, self.xp.float32),)
+
     def to_host(self, x: Array) -> Array:
         return np.from_dlpack(x, device="cpu")
 
@@ -101,9 +114,9 @@ class Place:
         """How many blocks to work on at once."""
         return 1
 
-    def thread_limits(self) -> tuple[Callable[[], AbstractContextManager[Any]], ...]:
-        """Contexts that each hold one library to a single thread while blocks run side by side."""
-        return ()
+    def own_pools(self) -> list[Any]:
+        """The native thread pools that each of those threads must limit for itself."""
+        return []
 
 
 class HostPlace(Place):
@@ -112,6 +125,12 @@ class HostPlace(Place):
     block_elements = 1 << 19
     block_rows = 1 << 16
     pace = 1
+
+    def threads(self) -> int:
+        return blas_threads()
+
+    def own_pools(self) -> list[Any]:
+        return per_thread_blas()
 
     def screening_for(self, k: int, d: int, *, exact: bool) -> DType | None:
         # The product must outweigh converting the rows and their scores.

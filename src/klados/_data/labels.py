@@ -24,6 +24,7 @@ class Labels:
 
 def read_labels(labels: Any, place: Place | None = None, n: int | None = None) -> Labels:
     """`labels` encoded in their own place, then brought to `place`. `n` is the length required."""
+    labels = labels.compute() if compat.is_dask_array(labels) else labels
     labels = labels if compat.is_array_api_obj(labels) else np.asarray(labels)
     if labels.ndim != 1 or (n is not None and labels.shape[0] != n):
         rows = "each row" if n is None else f"each of the {n} rows"

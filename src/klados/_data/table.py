@@ -8,13 +8,16 @@ from typing import Any
 
 import array_api_compat as compat
 import numpy as np
-from scipy import sparse
 
-from klados._backend.place import Array, place_of
+from klados._backend.place import Array
 from klados._backend.primitives import all_finite
-from klados._data.finite import FiniteRows
+from klados._data.arrays import as_array, check_shape
 from klados._data.frames import Frame
-from klados._data.rows import ArrayRows, Rows
+from klados._data.guard import Guard
+from klados._data.rows import Rows
+from klados._data.source import ArraySource
+from klados._data.stream import Stream
+from klados._data.streamed import MappedSource
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,30 @@ class Table:
     #: The column names in the order of `rows`, if X has names.
     columns: tuple[Any, ...] | None
     frame: Frame | None
+    streamed: bool
 
-    def matrix(self, values: Array, names: Callable[[], Sequence[Any]]) -> Any:
-        """A result with a row for each of X's, as the kind of object that X is."""
-        return values if self.frame is None else self.frame.matrix(values, names())
+    def transformed(
+        self,
+        function: Callable[[Array], Array],
+        names: Sequence[Any],
+        at_least: int = 1,
+    ) -> Any:
+        """`function` of the rows, as the kind of object that X is. For a stream that is lazy.
+
+        It runs in the working float type, and the result has the rows' own if they have one.
+        """
+        rows, place = self.rows, self.rows.place
+        working = place.working(rows.dtype)
+        dtype = rows.dtype if place.is_float(rows.dtype) else working
+
+        def convert(x: Array) -> Array:
+            return place.cast(function(place.cast(x, working)), dtype)
+
+        if self.streamed:
+            columns = None if self.columns is None else tuple(names)
+            return Stream._over(rows.mapped(convert, dtype, len(names)), columns)
+        values = rows.map(convert, at_least=at_least)
+        return values if self.frame is None else self.frame.matrix(values, names)
 
     def vector(self, values: Array, name: str) -> Any:
         return values if self.frame is None else self.frame.vector(values, name)
@@ -36,7 +59,7 @@ class Table:
         if sample_weight is None:
             return None
         place, n = self.rows.place, self.rows.n
-        weights = place.receive(sample_weight, place.wide)
+        weights = place.receive(as_array(sample_weight), place.wide)
         if weights.ndim == 0:
             weights = weights + place.full(n, 0, place.wide)
         if tuple(weights.shape) != (n,):
@@ -53,42 +76,28 @@ class Table:
 
 def read_table(X: Any, *, order: Sequence[Any] | None = None, allow_nan: bool = False) -> Table:
     """Check `X`. If it has column names, they must be those in `order`, and are put in it."""
-    frame = None if compat.is_array_api_obj(X) or not Frame.accepts(X) else Frame(X)
-    array = as_array(X if frame is None else frame.numbers())
-    _check_shape(tuple(array.shape))
-    columns = None if frame is None else frame.columns
+    frame, columns = None, None
+    if isinstance(X, Stream):
+        rows, columns = X._rows, X.columns
+    elif compat.is_dask_array(X):
+        from klados._data.distributed import DaskRows, DaskSource
+
+        check_shape(X.shape)
+        as_array(X._meta)
+        rows = DaskRows(DaskSource(X))
+    else:
+        if not compat.is_array_api_obj(X) and Frame.accepts(X):
+            frame = Frame(X)
+            columns = frame.columns
+        array = as_array(X if frame is None else frame.numbers())
+        check_shape(tuple(array.shape))
+        mapped = isinstance(X, np.memmap)
+        rows = Rows(MappedSource(array) if mapped else ArraySource(array))
     if columns is not None and order is not None and columns != tuple(order):
-        array, columns = array[:, _positions(columns, order)], tuple(order)
-    return Table(FiniteRows(ArrayRows(array), columns, allow_nan=allow_nan), columns, frame)
-
-
-def as_array(X: Any) -> Array:
-    """`X` as a plain array of real numbers, in its own place."""
-    if sparse.issparse(X):
-        raise TypeError("X is a sparse matrix, and klados needs dense data. Pass X.toarray().")
-    if not compat.is_array_api_obj(X):
-        X = np.asarray(X)
-    if isinstance(X, np.ndarray) and (X.dtype.kind not in "biufc" or X.dtype == np.longdouble):
-        if X.dtype.kind not in "Of":
-            raise ValueError(f"X holds {X.dtype} values, not numbers. Encode it as numbers first.")
-        X = X.astype(np.float64)
-    place = place_of(X)
-    if not place.is_float(X.dtype) and place.xp.isdtype(X.dtype, "complex floating"):
-        raise ValueError(
-            "Complex data not supported. Pass the real and imaginary parts as columns."
-        )
-    return place.adopt(X)
-
-
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2:
-        raise ValueError(
-            f"X must be a 2D array of rows and columns, but its shape is {shape}. Reshape your "
-            "data: X.reshape(-1, 1) for one column, or X.reshape(len(X), -1) for one row each."
-        )
-    for size, what in zip(shape, ("sample", "feature"), strict=True):
-        if size == 0:
-            raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+        place, positions = rows.place, rows.place.receive(_positions(columns, order))
+        rows = rows.mapped(lambda x: place.xp.take(x, positions, axis=1), rows.dtype)
+        columns = tuple(order)
+    return Table(rows.guarded(Guard(columns, allow_nan)), columns, frame, isinstance(X, Stream))
 
 
 def _positions(columns: Sequence[Any], order: Sequence[Any]) -> list[int]:

@@ -1,6 +1,6 @@
 """What every estimator does on the way in and out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
+from klados._backend.place import Array
 from klados._data.progress import progress
 from klados._data.table import Table, read_table
 
@@ -31,6 +32,10 @@ class Estimator(BaseEstimator):
         with working_on(table, f"{type(self).__name__}.fit", verbose=verbose):
             yield table
         self._remember_columns(table)
+
+    def _continuing(self, X: Any) -> Any:
+        """For `partial_fit`: `_fitting` at first, and `_using` after that."""
+        return self._using(X) if self.__sklearn_is_fitted__() else self._fitting(X)
 
     def _remember_columns(self, table: Table) -> None:
         self.n_features_in_, self._columns = table.rows.d, table.columns
@@ -66,7 +71,7 @@ class Estimator(BaseEstimator):
 
 
 class Transformer(TransformerMixin, Estimator):
-    """An estimator that maps rows to rows. Subclasses supply `_fit` and `_transform`."""
+    """An estimator that maps rows to rows. Subclasses supply `_fit` and `_transformation`."""
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn from `X`, an array or frame of shape (n_samples, n_features). `y` is ignored."""
@@ -102,7 +107,12 @@ class Transformer(TransformerMixin, Estimator):
         return np.asarray(self._names_out(names), dtype=object)
 
     def _output(self, table: Table) -> Any:
-        return table.matrix(self._transform(table), lambda: self._names_out(table.columns or ()))
+        names = self._names_out(table.columns or range(table.rows.d))
+        return table.transformed(self._transformation(table), names, self._block_rows())
+
+    def _block_rows(self) -> int:
+        """The fewest rows on which the transformation runs at full speed."""
+        return 1
 
     def _numbered(self, count: int) -> list[str]:
         return [f"{type(self).__name__.lower()}{number}" for number in range(count)]
@@ -113,7 +123,8 @@ class Transformer(TransformerMixin, Estimator):
     def _fit(self, table: Table) -> None:
         raise NotImplementedError
 
-    def _transform(self, table: Table) -> Any:
+    def _transformation(self, table: Table) -> Callable[[Array], Array]:
+        """The function for one block. It may run later, so it holds all that it needs."""
         raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:

@@ -1,6 +1,6 @@
 """Choosing the number of clusters."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
@@ -142,7 +142,7 @@ def _search(
 ) -> KSearch:
     model = KMeans(metric=metric, random_state=random_state)
     with working_on(read_table(X), "choose_k") as table:
-        tried = _values(ks, table.rows.n)
+        tried = _values(ks, table.rows.source.count_up_to)
         question = Question(tried, method, model._is_cosine(), **options)
         answer = search(model._rows(table), question, generator(random_state))
         model.n_clusters = answer.choice.k
@@ -172,12 +172,15 @@ _SAMPLE_NOTES = {
 }
 
 
-def _values(ks: Iterable[int] | None, n: int) -> list[int]:
+def _values(ks: Iterable[int] | None, count_up_to: Callable[[int], int]) -> list[int]:
     if ks is None:
-        return list(range(1, min(DEFAULT_MOST, max(2, round(n**0.5)), n) + 1))
+        n = count_up_to(DEFAULT_MOST**2)
+        return list(range(1, min(max(2, round(n**0.5)), n) + 1))
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must list the values to try, such as range(1, 21), not {ks!r}.")
     values = sorted({whole_number("Each of ks", k) for k in ks})
-    if not values or values[-1] > n:
-        raise ValueError(f"ks must have at least one value, and none above n_samples={n}.")
+    if not values:
+        raise ValueError("ks is empty. Give at least one value.")
+    if (n := count_up_to(values[-1])) < values[-1]:
+        raise ValueError(f"ks goes up to {values[-1]}, but X has only n_samples={n}.")
     return values

@@ -1,20 +1,23 @@
 """K-means clustering."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.base import ClusterMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from klados._algorithms.cosine import directions
-from klados._algorithms.kmeans.assignment import assign, label
+from klados._algorithms.kmeans.assignment import Labeller, assign, label
 from klados._algorithms.kmeans.effort import EFFORTS
 from klados._algorithms.kmeans.fit import Clustering, Settings, kmeans
+from klados._algorithms.kmeans.incremental import Summary, absorb
 from klados._backend.place import Array, place_of
 from klados._backend.primitives import all_finite, take_rows
+from klados._data.guard import Guard
 from klados._data.parameters import generator, not_negative, one_of, whole_number
-from klados._data.rows import Rows
+from klados._data.rows import Ones, Rows
 from klados._data.table import Table
 from klados._estimators.base import Transformer
 from klados._math.distances import DistancesTo, divide, unit_rows
@@ -123,7 +126,9 @@ class KMeans(ClusterMixin, Transformer):
     def score(self, X: Any, y: None = None, sample_weight: Any = None) -> float:
         """Minus the inertia of `X`, so that higher is better."""
         with self._using(X) as table:
-            found = assign(self._rows(table), _weights(table, sample_weight), self._centres(table))
+            weights = table.weights(sample_weight)
+            weights = Ones(table.rows.place.wide) if weights is None else weights
+            found = assign(self._rows(table), weights, self._centres(table))
             return -self._objective(found.inertia)
 
     def anomaly_score(self, X: Any) -> Any:
@@ -132,34 +137,63 @@ class KMeans(ClusterMixin, Transformer):
         A typical member scores about 1. A cluster with no spread borrows that of all the clusters.
         """
         with self._using(X) as table:
-            rows, place = self._rows(table), table.rows.place
-            xp, dtype = place.xp, place.working(rows.dtype)
-            found = assign(rows, _weights(table, None), self._centres(table))
-            spreads = place.receive(self.cluster_spread_, found.distances.dtype)
-            spreads = take_rows(xp.where(spreads > 0, spreads, self._pooled_spread), found.labels)
-            scores = xp.where(found.distances > 0, self._distance(found.distances) / spreads, 0.0)
-            return table.vector(place.cast(scores, dtype), "anomaly")
+            rows, place, distance = self._rows(table), table.rows.place, self._distance()
+            xp, dtype, labeller = (
+                place.xp,
+                place.working(rows.dtype),
+                Labeller(rows, self._centres(table)),
+            )
+            errors, masses = (place.receive(a, place.wide) for a in (self._errors, self._masses))
+            pooled = xp.sum(errors) / xp.sum(masses)
+            spreads = distance(xp.where(errors > 0, divide(errors, masses), pooled))
+
+            def score(x: Array) -> Array:
+                labels, squares = labeller(x)
+                scores = xp.where(squares > 0, distance(squares) / take_rows(spreads, labels), 0.0)
+                return place.cast(scores, dtype)
+
+            return table.vector(rows.map(score, at_least=place.search_rows(rows.d)), "anomaly")
+
+    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows that will not be seen again. The first call is `fit`.
+
+        The clusters so far stand for the earlier rows, as weighted points among the new ones, so a
+        region that turns up late still gets its centres. `labels_` and `inertia_` cover this `X`.
+        """
+        if not self.__sklearn_is_fitted__():
+            return self.fit(X, sample_weight=sample_weight)
+        with self._using(X) as table:
+            table.rows.require_resident(
+                "partial_fit", "fit does better where rows can be read again"
+            )
+            place = table.rows.place
+            past = Summary(
+                self._centres(table),
+                *(place.receive(a, place.wide) for a in (self._masses, self._errors)),
+            )
+            settings, rng = self._settings(table), generator(self.random_state)
+            self._keep(
+                *absorb(past, self._rows(table), table.weights(sample_weight), settings, rng)
+            )
+        return self
 
     def _fit(self, table: Table, sample_weight: Any = None) -> None:
-        k, weights = whole_number("n_clusters", self.n_clusters), _weights(table, sample_weight)
-        if table.rows.n < k:
-            raise ValueError(
-                f"X has n_samples={table.rows.n}, fewer than n_clusters={k}. Ask for fewer."
-            )
+        k = whole_number("n_clusters", self.n_clusters)
+        if (n := table.rows.source.count_up_to(k)) < k:
+            raise ValueError(f"X has n_samples={n}, fewer than n_clusters={k}. Ask for fewer.")
         settings, rng = self._settings(table), generator(self.random_state)
-        self._keep(kmeans(self._rows(table), weights, k, settings, rng))
+        self._keep(kmeans(self._rows(table), table.weights(sample_weight), k, settings, rng))
 
-    def _keep(self, clustering: Clustering) -> None:
+    def _keep(self, clustering: Clustering, summary: Summary | None = None) -> None:
         found = clustering.assignment
-        place = place_of(found.centres)
-        xp = place.xp
+        place, totals = place_of(found.centres), summary or found
         self.cluster_centers_, self.labels_ = found.centres, found.labels
         self.inertia_ = self._objective(found.inertia)
         self.n_iter_, self.n_samples_trained_ = clustering.passes, clustering.trained_on
-        spreads = self._distance(divide(found.errors, found.masses))
+        self._masses, self._errors = totals.masses, totals.errors
+        spreads = self._distance()(divide(totals.errors, totals.masses))
         self.cluster_spread_ = place.cast(spreads, found.centres.dtype)
-        self._pooled_spread = float(self._distance(xp.sum(found.errors) / xp.sum(found.masses)))
-        if (filled := int(xp.count_nonzero(found.masses))) < self.n_clusters:
+        if (filled := int(place.xp.count_nonzero(totals.masses))) < self.n_clusters:
             warnings.warn(
                 f"Only {filled} rows of X differ, so {self.n_clusters - filled} of the "
                 f"{self.n_clusters} clusters are empty. Ask for at most {filled}.",
@@ -190,11 +224,18 @@ class KMeans(ClusterMixin, Transformer):
             raise ValueError("init has NaN or infinity. Give finite centres.")
         return unit_rows(centres) if self._is_cosine() else centres
 
-    def _transform(self, table: Table) -> Any:
-        rows, place = self._rows(table), table.rows.place
-        squared = DistancesTo(self._centres(table), place.working(rows.dtype))
-        dtype = table.rows.dtype if place.is_float(table.rows.dtype) else place.wide
-        return rows.map(lambda x: place.cast(self._distance(squared(x)), dtype), at_least=256)
+    def _output(self, table: Table) -> Any:
+        if self._is_cosine():
+            table = replace(table, rows=table.rows.guarded(Guard(allow_zero_rows=False)))
+        return super()._output(table)
+
+    def _transformation(self, table: Table) -> Callable[[Array], Array]:
+        squared = DistancesTo(self._centres(table), table.rows.place.working(table.rows.dtype))
+        cosine, distance = self._is_cosine(), self._distance()
+        return lambda x: distance(squared(unit_rows(x) if cosine else x))
+
+    def _block_rows(self) -> int:
+        return 256
 
     def _names_out(self, names_in: Sequence[Any]) -> Sequence[Any]:
         return self._numbered(self.cluster_centers_.shape[0])
@@ -208,14 +249,9 @@ class KMeans(ClusterMixin, Transformer):
     def _centres(self, table: Table) -> Array:
         return table.rows.place.receive(self.cluster_centers_)
 
-    def _distance(self, squared: Array) -> Array:
+    def _distance(self) -> Callable[[Array], Array]:
         """The metric's distance, from the squared Euclidean one between `_rows` and centres."""
-        return squared / 2 if self._is_cosine() else squared**0.5
+        return (lambda squared: squared / 2) if self._is_cosine() else lambda squared: squared**0.5
 
     def _objective(self, inertia: Any) -> Any:
         return inertia / 2 if self._is_cosine() else inertia
-
-
-def _weights(table: Table, sample_weight: Any) -> Array:
-    place, weights = table.rows.place, table.weights(sample_weight)
-    return place.full(table.rows.n, 1, place.xp.float32) if weights is None else weights

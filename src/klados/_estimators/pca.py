@@ -1,17 +1,25 @@
 """Principal component analysis."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Self
 
-from klados._algorithms.pca import needs_centring, principal_components, whitening_scales
+from klados._algorithms.pca import (
+    Components,
+    components_of,
+    needs_centring,
+    principal_components,
+    scatter_of,
+)
+from klados._algorithms.whitening import whitening_scales
 from klados._backend.place import Array
-from klados._backend.primitives import product
+from klados._backend.primitives import product, row_major
 from klados._data.parameters import generator, one_of, whole_number
 from klados._data.table import Table
 from klados._estimators.base import Transformer
 from klados._math.affine import split
 from klados._math.distances import divide
+from klados._math.moments import Scatter
 
 SOLVERS = ("auto", "covariance_eigh", "gram_eigh", "randomized", "arpack", "full")
 
@@ -90,34 +98,61 @@ class PCA(Transformer):
                 return x
 
             names = self._columns or [f"x{column}" for column in range(self.n_features_in_)]
-            return table.matrix(table.rows.transform(restore), lambda: names)
+            return table.transformed(restore, names)
+
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Learn from more rows, with the result of one `fit` on all the rows so far.
+
+        The model keeps an n_features x n_features matrix for this. `fit` does not keep one, so
+        `partial_fit` cannot follow it.
+        """
+        more = self.__sklearn_is_fitted__()
+        with self._continuing(X) as table:
+            place, scatter = table.rows.place, scatter_of(table.rows)
+            if more and self._scatter is None:
+                raise ValueError(
+                    "This PCA was fitted by fit. Use partial_fit from the first rows on."
+                )
+            if more and self._scatter is not None:
+                n, *arrays = self._scatter
+                scatter = Scatter(n, *(place.receive(a, place.wide) for a in arrays)) + scatter
+            wanted = self._wanted(scatter.n, table.rows.d)
+            self._keep(components_of(scatter, wanted, self._generator()), table)
+            self._scatter: tuple[Any, ...] | None = scatter.n, scatter.mean, scatter.matrix
+        return self
 
     def _fit(self, table: Table) -> None:
+        rows = table.rows
+        solver = one_of("svd_solver", self.svd_solver, SOLVERS).replace("arpack", "randomized")
+        wanted = self._wanted(rows.source.count_up_to(rows.d + 1), rows.d)
+        self._keep(principal_components(rows, wanted, solver, self._generator()), table)
+        self._scatter = None
+
+    def _generator(self) -> Any:
+        return generator(0 if self.random_state is None else self.random_state)
+
+    def _keep(self, found: Components, table: Table) -> None:
         rows, place = table.rows, table.rows.place
         xp, dtype = place.xp, place.working(rows.dtype)
-        solver = one_of("svd_solver", self.svd_solver, SOLVERS).replace("arpack", "randomized")
-        if rows.n < 2:
-            raise ValueError("X has 1 sample, and PCA needs at least 2 to find a variance.")
-        most = min(rows.n, rows.d)
-        rng = generator(0 if self.random_state is None else self.random_state)
-        found = principal_components(rows, self._wanted(most), solver, rng)
-
         variances, total = found.variances, xp.sum(found.column_variances)
-        self.n_components_, self.n_samples_ = variances.shape[0], rows.n
+        self.n_components_, self.n_samples_ = variances.shape[0], found.n
         self.svd_solver_ = found.solver
-        self.components_ = place.cast(found.axes, dtype)
+        self.components_ = row_major(place.cast(found.axes, dtype))
         self.mean_, self._mean_tail = split(found.mean, dtype)
         self.explained_variance_ = place.cast(variances, dtype)
         self.explained_variance_ratio_ = place.cast(divide(variances, total), dtype)
-        self.singular_values_ = place.cast(xp.sqrt(variances * (rows.n - 1)), dtype)
-        left_out = most - self.n_components_
+        self.singular_values_ = place.cast(xp.sqrt(variances * (found.n - 1)), dtype)
+        left_out = min(found.n, rows.d) - self.n_components_
         self.noise_variance_ = (
             max(0.0, float(total - xp.sum(variances)) / left_out) if left_out else 0.0
         )
         self._far = needs_centring(found.mean, found.column_variances)
         self._whitening = whitening_scales(found, rows.dtype)
 
-    def _wanted(self, most: int) -> int | float:
+    def _wanted(self, n: int, d: int) -> int | float:
+        if n < 2:
+            raise ValueError("X has 1 sample, and PCA needs at least 2 to find a variance.")
+        most = min(n, d)
         wanted = most if self.n_components is None else self.n_components
         if isinstance(wanted, Integral) and whole_number("n_components", wanted) <= most:
             return int(wanted)
@@ -135,18 +170,22 @@ class PCA(Transformer):
         mean = place.receive(self.mean_, place.wide) + place.receive(self._mean_tail, place.wide)
         return place.receive(self.components_, dtype), *split(mean, dtype)
 
-    def _transform(self, table: Table) -> Any:
+    def _transformation(self, table: Table) -> Callable[[Array], Array]:
         axes, head, tail = self._map(table)
         if self.whiten:
             axes = axes * table.rows.place.receive(self._whitening, axes.dtype)[:, None]
-        correction = product(axes, tail if self._far else head)
+        far = self._far
+        correction = product(axes, tail if far else head)
 
         def project(x: Array) -> Array:
-            z = product(x - head if self._far else x, axes.T)
+            z = product(x - head if far else x, axes.T)
             z -= correction
             return z
 
-        return table.rows.transform(project, at_least=min(1024, 4 * self.n_components_))
+        return project
+
+    def _block_rows(self) -> int:
+        return min(1024, 4 * self.n_components_)
 
     def _names_out(self, names_in: Sequence[Any]) -> Sequence[Any]:
         return self._numbered(self.n_components_)

@@ -1,5 +1,6 @@
 """Scalers: each column shifted and divided by statistics of its own, or each row by its length."""
 
+from collections.abc import Callable
 from statistics import NormalDist
 from typing import Any, Self
 
@@ -21,11 +22,12 @@ class _ColumnScaler(Transformer):
     def inverse_transform(self, X: Any) -> Any:
         """The rows that `transform` would turn into `X`."""
         with self._using(X) as table:
-            restored = table.rows.transform(self._affine(table).backward)
-            return table.matrix(restored, lambda: table.columns)
+            return table.transformed(
+                self._affine(table).backward, table.columns or range(table.rows.d)
+            )
 
-    def _transform(self, table: Table) -> Any:
-        return table.rows.transform(self._affine(table).forward)
+    def _transformation(self, table: Table) -> Callable[[Array], Array]:
+        return self._affine(table).forward
 
     def _keep(self, centre: Array, spread: Array, base: float = 0.0) -> None:
         """Keep the map in the widest float, from which any later dtype gets its own rounding."""
@@ -85,10 +87,19 @@ class StandardScaler(_ColumnScaler):
             self._fit(table, sample_weight)
         return self
 
-    def _fit(self, table: Table, sample_weight: Any = None) -> None:
+    def partial_fit(self, X: Any, y: None = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows, with the result of one `fit` on all the rows so far."""
+        with self._continuing(X) as table:
+            self._fit(table, sample_weight, more=self.__sklearn_is_fitted__())
+        return self
+
+    def _fit(self, table: Table, sample_weight: Any = None, *, more: bool = False) -> None:
         place = table.rows.place
         xp = place.xp
         moments = table.rows.fold(Moments.of, table.weights(sample_weight))
+        if more:
+            moments = Moments(*(place.receive(a, place.wide) for a in self._moments)) + moments
+        self._moments: tuple[Array, ...] = moments.count, moments.mean, moments.squares
         mean, variance = (
             xp.where(moments.count > 0, a, xp.nan) for a in (moments.mean, moments.variance)
         )
@@ -98,7 +109,7 @@ class StandardScaler(_ColumnScaler):
         self.mean_, self.var_, scale = _fitted(table, mean, variance, deviation)
         self.scale_ = scale if self.with_std else None
         least, most = float(xp.min(moments.count)), float(xp.max(moments.count))
-        seen = int(most) if sample_weight is None else most
+        seen = int(most) if most.is_integer() else most
         self.n_samples_seen_ = seen if least == most else moments.count
         self._keep(
             mean if self.with_mean else xp.zeros_like(mean),
@@ -137,9 +148,18 @@ class MinMaxScaler(_ColumnScaler):
         self.copy = copy
         self.clip = clip
 
-    def _fit(self, table: Table) -> None:
+    def partial_fit(self, X: Any, y: None = None) -> Self:
+        """Learn from more rows, with the result of one `fit` on all the rows so far."""
+        with self._continuing(X) as table:
+            self._fit(table, more=self.__sklearn_is_fitted__())
+        return self
+
+    def _fit(self, table: Table, *, more: bool = False) -> None:
         start, stop = rising_pair("feature_range", self.feature_range)
         place, found = table.rows.place, table.rows.fold(Extremes.of)
+        if more:
+            found += Extremes(*map(place.receive, self._extremes))
+        self._extremes: tuple[Array, ...] = found.low, found.high
         low, high = (
             place.xp.where(found.low <= found.high, place.cast(end, place.wide), place.xp.nan)
             for end in (found.low, found.high)
@@ -147,15 +167,15 @@ class MinMaxScaler(_ColumnScaler):
         spread = _divisor(high - low) / (stop - start)
         self.data_min_, self.data_max_, self.data_range_ = _fitted(table, low, high, high - low)
         self.scale_, self.min_ = _fitted(table, 1 / spread, start - low / spread)
-        self.n_samples_seen_ = table.rows.n
+        self.n_samples_seen_: int = table.rows.n + (self.n_samples_seen_ if more else 0)
         self._keep(low, spread, start)
 
-    def _transform(self, table: Table) -> Any:
+    def _transformation(self, table: Table) -> Callable[[Array], Array]:
         if not self.clip:
-            return super()._transform(table)
+            return super()._transformation(table)
         forward, xp = self._affine(table).forward, table.rows.place.xp
         start, stop = rising_pair("feature_range", self.feature_range)
-        return table.rows.transform(lambda x: xp.clip(forward(x), start, stop))
+        return lambda x: xp.clip(forward(x), start, stop)
 
 
 class RobustScaler(_ColumnScaler):
@@ -244,19 +264,19 @@ class Normalizer(Transformer):
         """Check `X` and remember its columns."""
         with self._fitting(X) as table:
             self._fit(table)
-            table.rows.fold(lambda x: 0)  # Reading the rows is what checks their values.
+            table.rows.check()
         return self
 
     def _fit(self, table: Table) -> None:
         one_of("norm", self.norm, ("l2", "l1", "max"))
 
-    def _transform(self, table: Table) -> Any:
+    def _transformation(self, table: Table) -> Callable[[Array], Array]:
         self._fit(table)
         if self.norm == "l2":
-            return table.rows.transform(unit_rows)
+            return unit_rows
         xp = table.rows.place.xp
         length = xp.sum if self.norm == "l1" else xp.max
-        return table.rows.transform(lambda x: divide(x, length(xp.abs(x), axis=1, keepdims=True)))
+        return lambda x: divide(x, length(xp.abs(x), axis=1, keepdims=True))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,7 @@ from klados._backend.place import place_of
 from klados._backend.primitives import take_rows
 from klados._data.labels import Labels, read_labels
 from klados._data.parameters import generator, one_of, whole_number
-from klados._data.rows import ArrayRows
+from klados._data.rows import Rows
 from klados._data.table import Table, read_table
 from klados._estimators.base import working_on
 
@@ -55,8 +55,8 @@ def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean") -> Any
     array([0.8 , 0.75, 0.  ])
     """
     with _labelled(X, labels, "silhouette") as (table, encoded):
-        place, (widths,) = table.rows.place, silhouettes(table.rows, [encoded], _metric(metric))
-        return table.vector(place.cast(widths, place.working(table.rows.dtype)), "silhouette")
+        (widths,) = silhouettes(table.rows, [encoded], _metric(metric))
+        return table.vector(widths, "silhouette")
 
 
 def silhouette_score(
@@ -74,11 +74,12 @@ def silhouette_score(
     with _labelled(X, labels, "silhouette") as (table, encoded):
         rows, place = table.rows, table.rows.place
         if sample_size is not None and whole_number("sample_size", sample_size) < rows.n:
-            rows.fold(lambda x: 0)  # Reading the rows is what checks their values.
+            rows.check()
             chosen = place.receive(generator(random_state).choice(rows.n, sample_size, False))
-            rows = ArrayRows(rows.take(chosen))
+            rows = Rows.of(rows.take(chosen))
             encoded = _several(read_labels(take_rows(encoded.codes, chosen)))
-        return float(place.xp.mean(silhouettes(rows, [encoded], _metric(metric))[0]))
+        (widths,) = silhouettes(rows, [encoded], _metric(metric))
+        return float(place.xp.sum(widths, dtype=place.wide)) / rows.n
 
 
 def calinski_harabasz_score(X: Any, labels: Any) -> float:

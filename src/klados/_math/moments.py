@@ -34,6 +34,25 @@ class Moments:
 
 
 @dataclass(frozen=True)
+class Scatter:
+    """The number of rows, their mean, and the summed products of their deviations from it."""
+
+    n: int
+    mean: Array
+    matrix: Array
+
+    def __add__(self, other: Scatter) -> Scatter:
+        n, gap = self.n + other.n, other.mean - self.mean
+        between = gap[:, None] * (gap * (self.n * other.n / n))
+        return Scatter(n, self.mean + gap * (other.n / n), self.matrix + other.matrix + between)
+
+    @property
+    def moments(self) -> Moments:
+        xp = place_of(self.mean).xp
+        return Moments(self.n, self.mean, xp.abs(xp.linalg.diagonal(self.matrix)))
+
+
+@dataclass(frozen=True)
 class Extremes:
     """The least and greatest value of each column, skipping NaN."""
 

@@ -9,7 +9,7 @@ from klados._algorithms.kmeans.workspace import Workspace
 from klados._algorithms.pca import principal_components
 from klados._backend.place import Array
 from klados._backend.primitives import product
-from klados._data.rows import ArrayRows, Rows
+from klados._data.rows import Rows
 from klados._math.distances import unit_rows
 from klados._math.moments import Extremes
 
@@ -39,7 +39,7 @@ def gap_statistic(
     def noise() -> Rows:
         points = box.low + place.receive(rng.random(tuple(x.shape)), dtype) * (box.high - box.low)
         points = points if axes is None else product(points, axes) + mean
-        return ArrayRows(unit_rows(points) if spherical else points)
+        return Rows.of(unit_rows(points) if spherical else points)
 
     def log_inertia(data: Rows) -> Array:
         swept = sweep(Workspace.over(data, None, spherical=spherical), ks, rng)

@@ -17,7 +17,7 @@ from klados._algorithms.silhouette import silhouettes
 from klados._backend.place import Array, to_host
 from klados._backend.threads import own_threads
 from klados._data.labels import read_labels
-from klados._data.rows import ArrayRows, Rows
+from klados._data.rows import Rows
 
 METHODS = ("auto", "elbow", "silhouette", "calinski_harabasz", "davies_bouldin", "gap")
 # Rows behind a score that takes quadratic time or many sweeps: when it decides, and when it is
@@ -58,7 +58,7 @@ def search(rows: Rows, question: Question, rng: np.random.Generator) -> Answer:
         sampled["centres"] = swept.sample.x.shape[0]
         choice = _choose(swept, ks, method, columns | _quick_scores(swept, ks))
         clustering = _final_fit(swept, choice.k, rng)
-        swept = swept.with_fit(Fit.of(clustering.assignment, space.source_weights))
+        swept = swept.with_fit(Fit.of(clustering.assignment))
         columns = _quick_scores(swept, ks) | columns
     lowest = 1 if method in ("auto", "gap") else 2
     if 1 < choice.k == ks[-1] < rows.n or choice.k == ks[0] > lowest:
@@ -134,8 +134,8 @@ def _slow_scores(
 
 def _subset(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
     if size >= rows.n:
-        return rows
-    return ArrayRows(rows.take(rows.place.receive(np.sort(rng.choice(rows.n, size, False)))))
+        return Rows.of(rows.whole())
+    return Rows.of(rows.take(rows.place.receive(np.sort(rng.choice(rows.n, size, False)))))
 
 
 def _silhouettes(swept: Sweep, rows: Rows, ks: Sequence[int]) -> Array:

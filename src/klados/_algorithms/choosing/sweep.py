@@ -17,8 +17,7 @@ from klados._algorithms.kmeans.refine import Start
 from klados._algorithms.kmeans.splits import propose_splits
 from klados._algorithms.kmeans.starts import GROWTH, Sample, importance_sample, whole
 from klados._algorithms.kmeans.workspace import Workspace
-from klados._backend.place import Array, place_of
-from klados._backend.primitives import label_totals
+from klados._backend.place import Array
 from klados._math.distances import divide
 
 # Rows that the sweep trains on: 256 for each centre cost at most about 0.4% in inertia.
@@ -39,10 +38,8 @@ class Fit:
     radii: Array
 
     @classmethod
-    def of(cls, found: Assignment, weights: Array) -> Fit:
-        k, xp = found.centres.shape[0], place_of(weights).xp
-        lengths = label_totals(weights * xp.sqrt(found.distances), found.labels, k)
-        return cls(found.centres, found.inertia, found.masses, divide(lengths, found.masses))
+    def of(cls, found: Assignment) -> Fit:
+        return cls(found.centres, found.inertia, found.masses, divide(found.lengths, found.masses))
 
 
 @dataclass(frozen=True)
@@ -68,7 +65,7 @@ def sweep(
     for partition in _partitions(space, sample, ks, effort, rng):
         if not space.resolves(partition) and (wider := space.widened()) is not None:
             return sweep(wider, ks, rng, effort)
-        fits[partition.k] = Fit.of(finish(space, partition), space.source_weights)
+        fits[partition.k] = Fit.of(finish(space, partition))
     return Sweep(space, sample, _never_rising(space, fits))
 
 
@@ -97,7 +94,7 @@ def _never_rising(space: Workspace, fits: dict[int, Fit]) -> dict[int, Fit]:
                 space.source, space.source_weights, place.xp.concat([centres, spares])
             )
             fits[k] = replace(
-                Fit.of(found, space.source_weights),
+                Fit.of(found),
                 inertia=min(found.inertia, fits[smaller].inertia),
             )
     return fits

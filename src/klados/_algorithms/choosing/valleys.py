@@ -9,7 +9,7 @@ from scipy.special import xlogy
 
 from klados._backend.place import Array, place_of, to_host
 from klados._backend.primitives import label_totals, product, squared_norms, take_rows
-from klados._data.rows import ArrayRows
+from klados._data.rows import Rows
 from klados._math.distances import DistancesTo, divide
 from klados._math.nearest import Nearest
 
@@ -32,7 +32,7 @@ def profiles(x: Array, weights: Array, centres: Array) -> Array:
             # Two clusters touch unless a third centre is nearer to their midpoint than they are.
             if gaps[a, b] > 0 and np.all(gaps[a] + gaps[b] >= gaps[a, b] * (1 - 1e-4)):
                 adjacent[a, b] = adjacent[b, a] = True
-    labels = ArrayRows(x).map(Nearest(centres, x.shape[0]))
+    labels = Rows.of(x).map(Nearest(centres, x.shape[0]))
     halves = {}
     for a in np.flatnonzero(adjacent.any(axis=1)).tolist():
         (members,) = xp.nonzero(labels == a)

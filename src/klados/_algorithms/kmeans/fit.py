@@ -15,7 +15,7 @@ from klados._algorithms.kmeans.starts import Sample, grow, importance_sample, pl
 from klados._algorithms.kmeans.workspace import Workspace
 from klados._backend.place import Array
 from klados._backend.threads import own_threads
-from klados._data.rows import Rows
+from klados._data.rows import Rows, Weights
 from klados._math.moments import Moments
 
 # A start is refined on its sample if a pass over that is no more work than this.
@@ -50,7 +50,7 @@ class Clustering:
 
 
 def kmeans(
-    rows: Rows, weights: Array, k: int, settings: Settings, rng: np.random.Generator
+    rows: Rows, weights: Weights | None, k: int, settings: Settings, rng: np.random.Generator
 ) -> Clustering:
     """The best of several starts. If `settings.spherical`, the rows have unit length."""
     with own_threads(rows.place):
@@ -94,13 +94,16 @@ def _start(
     trust = rows.place.full(k, 1, rows.place.wide)
     if not isinstance(init, str):
         return Start(space.coordinates.of(init), trust)
-    if init != "auto":
-        seeding = plus_plus if init == "k-means++" else random_rows
-        return Start(seeding(rows, space.weights, k, rng), trust)
+    if init == "random":
+        return Start(random_rows(rows, space.weights, k, rng), trust)
+    if init == "k-means++" and rows.source.resident:
+        return Start(plus_plus(rows, space.weights, k, rng), trust)
     effort, cheap = settings.effort, int(CHEAP_PASS / pass_work(1, rows.d, k))
     size = min(max(effort.start_rows * k, min(cheap, 16 * effort.start_rows * k)), rows.n // 3)
     size = max(size, effort.fewest_start_rows, 4 * k)
     sample = (sample or importance_sample(space, size, rng)).first(size)
+    if init == "k-means++":  # Its k passes are too many for a stream.
+        return Start(plus_plus(sample.rows, sample.weights, k, rng), trust)
     start = Start.after(grow(sample, k, settings.spherical, rng))
     if sample.shuffled and size <= cheap and effort.patience:
         refinery = settings.refinery(rng)

@@ -7,13 +7,21 @@ import numpy as np
 from klados._algorithms.kmeans.assignment import Assignment, Labeller, assign
 from klados._algorithms.kmeans.partition import SCAN_ROWS
 from klados._backend.place import Array, place_of, to_host
-from klados._backend.primitives import label_sums, label_totals, squared_norms, take_rows
-from klados._data.rows import Rows
+from klados._backend.primitives import (
+    label_sums,
+    label_totals,
+    put,
+    row_major,
+    smallest,
+    squared_norms,
+    take_rows,
+)
+from klados._data.rows import Rows, Weights, Where
 from klados._math.distances import divide, unit_rows
 
 
 def lloyd(
-    rows: Rows, weights: Array, centres: Array, *, passes: int, shift: float, spherical: bool
+    rows: Rows, weights: Weights, centres: Array, *, passes: int, shift: float, spherical: bool
 ) -> tuple[Array, int]:
     """Alternate assignment and averaging until no label changes, or the centres barely move.
 
@@ -47,49 +55,49 @@ def _totals(
     return (place.cast(pull, place.wide), masses, changes), labels
 
 
-def _farthest(assignment: Assignment, weights: Array) -> tuple[Array, Array]:
-    """Some empty clusters, and as many of the rows that are worst served."""
-    place = place_of(assignment.labels)
-    xp = place.xp
-    (empty,) = np.nonzero(to_host(assignment.masses) == 0)
-    distances = xp.where(weights > 0, assignment.distances, 0.0)
+def _farthest(rows: Rows, weights: Weights, centres: Array, masses: Array) -> tuple[Array, ...]:
+    """Some empty clusters and as many of the worst-served rows, with their labels and weights."""
+    place, labeller = rows.place, Labeller(rows, centres)
+    xp, (empty,) = place.xp, np.nonzero(to_host(masses) == 0)
+
+    def worst(x: Array, weights: Array, at: range) -> list[tuple[Array, ...]]:
+        labels, distances = labeller(x)
+        distances = xp.where(weights > 0, distances, 0.0)
+        top = smallest(-distances, min(len(empty), x.shape[0]))
+        return [(top + at.start, *(take_rows(a, top) for a in (distances, labels, weights)))]
+
+    found = rows.fold(worst, weights, Where(), at_least=place.search_rows(rows.d))
+    far, distances, labels, weights = (xp.concat(parts) for parts in zip(*found, strict=True))
     count = min(len(empty), int(xp.count_nonzero(distances)))
-    return place.receive(empty[:count]), xp.argsort(-distances, stable=True)[:count]
+    top = xp.argsort(-distances, stable=True)[:count]
+    return place.receive(empty[:count]), *(take_rows(a, top) for a in (far, labels, weights))
 
 
 def _hand_over_farthest(
-    rows: Rows, weights: Array, centres: Array, pull: Array, masses: Array
+    rows: Rows, weights: Weights, centres: Array, pull: Array, masses: Array
 ) -> tuple[Array, Array]:
     """The totals after each empty cluster has taken one of the rows farthest from their centres."""
     place, k = rows.place, centres.shape[0]
-    assignment = assign(rows, weights, centres)
-    empty, far = _farthest(assignment, weights)
+    empty, far, owners, moving = _farthest(rows, weights, centres, masses)
     if far.shape[0] == 0:
         return pull, masses
-    x, moving = (
-        place.cast(rows.take(far), place.wide),
-        place.cast(take_rows(weights, far), place.wide),
-    )
-    for labels, change in ((empty, moving), (take_rows(assignment.labels, far), -moving)):
+    x, moving = place.cast(rows.take(far), place.wide), place.cast(moving, place.wide)
+    for labels, change in ((empty, moving), (owners, -moving)):
         pull = pull + label_sums(x - take_rows(centres, labels), labels, change, k)
         masses = masses + label_totals(change, labels, k)
     return pull, masses
 
 
-def assign_to_all(rows: Rows, weights: Array, centres: Array) -> Assignment:
+def assign_to_all(rows: Rows, weights: Weights, centres: Array) -> Assignment:
     """Like `assign`, but a centre with no rows moves onto a far row while there is one to take."""
-    place, k = rows.place, centres.shape[0]
-    xp = place.xp
-    assignment = assign(rows, weights, centres)
-    while bool(xp.any(assignment.masses == 0)):
-        empty, far = _farthest(assignment, weights)
+    place, found = rows.place, assign(rows, weights, centres)
+    while bool(place.xp.any(found.masses == 0)):
+        empty, far, _, _ = _farthest(rows, weights, found.centres, found.masses)
         if far.shape[0] == 0:
             break
-        taken = place.cast(rows.take(far), centres.dtype)
-        refilled = label_sums(taken, empty, xp.ones_like(taken[:, 0]), k)
-        replaced = label_totals(xp.ones_like(taken[:, 0]), empty, k) > 0
-        better = assign(rows, weights, xp.where(replaced[:, None], refilled, assignment.centres))
-        if not better.inertia < assignment.inertia:
+        refilled = put(found.centres.T, empty, place.cast(rows.take(far), centres.dtype).T)
+        better = assign(rows, weights, row_major(refilled.T))
+        if not better.inertia < found.inertia:
             break
-        assignment = better
-    return assignment
+        found = better
+    return found

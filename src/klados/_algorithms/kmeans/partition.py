@@ -52,7 +52,7 @@ class Membership(NamedTuple):
     """What a block remembers about its rows."""
 
     labels: Array
-    #: The nearest other clusters, of shape (shortlist, rows).
+    #: The nearest other clusters, of shape (shortlist, rows), in 32 bits to save memory.
     rivals: Array
     #: Squared lengths.
     norms: Array
@@ -240,10 +240,11 @@ def _join(
     place, k = place_of(x), clusters.centres.shape[0]
     columns, scores = top_scores(x, clusters.table, clusters.bias, 1 + shortlist)
     labels, norms = columns[0, :], squared_norms(x)
+    rivals = place.cast(columns[1:, :], place.xp.int32)
     margins = 2 * (scores[0, :] - scores[min(1, shortlist), :])
     energy = place.xp.sum(norms * weights, dtype=place.wide)
     totals = label_sums(x, labels, weights, k), label_totals(weights, labels, k), energy
-    return totals, Membership(labels, columns[1:, :], norms, margins)
+    return totals, Membership(place.xp.asarray(labels, copy=True), rivals, norms, margins)
 
 
 def _move(
@@ -256,7 +257,7 @@ def _move(
         columns, scores = top_scores(x, clusters.table, clusters.bias, count, old)
         scores -= _look_up(clusters.bias + clusters.halves, columns)
     else:
-        columns = xp.concat([old[None, :], note.rivals])
+        columns = xp.concat([old[None, :], place.cast(note.rivals, old.dtype)])
         scores = paired_products(x, clusters.centres, columns) - _look_up(clusters.halves, columns)
     distances = xp.abs(note.norms - 2 * scores)
     share = weights * _look_up(clusters.lightness, columns)
@@ -274,7 +275,8 @@ def _move(
 
     moving = weights * place.cast(moves, weights.dtype)
     masses = label_totals(moving, new, k) - label_totals(moving, old, k)
-    note = Membership(new, xp.where(rivals == new, old, rivals), note.norms, margins)
+    rivals = place.cast(xp.where(rivals == new, old, rivals), xp.int32)
+    note = Membership(new, rivals, note.norms, margins)
     return (moved_sums(x, old, new, weights, k), masses, xp.count_nonzero(moves)), note
 
 

@@ -11,7 +11,7 @@ from klados._algorithms.kmeans.partition import SCAN_ROWS, Partition, Rules
 from klados._algorithms.kmeans.splits import propose_splits
 from klados._algorithms.kmeans.swaps import Swaps
 from klados._backend.place import Array, DType
-from klados._data.rows import Rows
+from klados._data.rows import Rows, Weights
 
 # Work is counted in multiply-adds, of which a CPU core does about 10^11 a second.
 # More steps in a pass gain little, and each one stops all threads.
@@ -73,7 +73,7 @@ class Refinery:
     rng: np.random.Generator
     passes: int = 0
 
-    def assign(self, rows: Rows, weights: Array, start: Start) -> Partition:
+    def assign(self, rows: Rows, weights: Weights, start: Start) -> Partition:
         """The first pass."""
         k = start.centres.shape[0]
         steps = rows.n * rows.d * (k + 40) // (STEP_WORK * rows.place.pace)

@@ -44,10 +44,10 @@ class Splits:
         whole = self.partition
         place = whole.scan.rows.place
         xp, k = place.xp, int(max(near.max(), far.max())) + 1
-        target = place.receive(np.concatenate([near, far]))
+        target, before = place.receive(np.concatenate([near, far])), whole.k
 
         def relabel(note: Membership) -> Membership:
-            halves = xp.where(note.sides, note.labels + whole.k, note.labels)
+            halves = xp.where(note.sides, note.labels + before, note.labels)
             return note._replace(labels=take_rows(target, halves), sides=None)
 
         sums = xp.concat([whole.sums - self.sums, self.sums])

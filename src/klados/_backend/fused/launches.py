@@ -22,7 +22,15 @@ def _launch(kernel: Any, grid: tuple[int, ...], x: Array, *args: Any, **constant
     """Run a kernel whose arguments are `x`, then `args`, then the stride and width of `x`."""
     place, x = cast(KernelPlace, place_of(x)), row_major(x)
     args = tuple(a if isinstance(a, int) else place.contiguous(a) for a in args)
-    place.launch(kernel[grid], x, *args, place.row_stride(x), D=x.shape[1], **constants)
+    place.launch(
+        kernel[grid],
+        x,
+        *args,
+        place.row_stride(x),
+        D=x.shape[1],
+        enable_fp_fusion=True,
+        **constants,
+    )
 
 
 def _depth(x: Array, most: int, least: int = 1) -> int:

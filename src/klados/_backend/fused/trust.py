@@ -36,7 +36,7 @@ def use_kernels(place: Place) -> None:
 class _Guarded:
     def __init__(self, place: Place, name: str) -> None:
         self._place, self._name = place, name
-        self._fallback = place.natives.get(name, lambda *args: NotImplemented)
+        self._fallback: Callable[..., Any] = place.natives.get(name, lambda *args: NotImplemented)
         self._trusted: dict[Any, bool] = {}
 
     def __call__(self, x: Array, *args: Any) -> Any:

@@ -1,0 +1,151 @@
+"""The model file: arrays in safetensors, and a JSON header that says how they fit together.
+
+The header is the metadata entry "klados": {"format": 1, "model": value}. A value is a JSON scalar
+or list, or an object with one key that names its kind. See docs/saving.md.
+"""
+
+import json
+import os
+import secrets
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import array_api_compat as compat
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from klados._backend.place import Array, to_host
+from klados._data.arrays import as_array
+from klados._data.frames import Frame
+
+FORMAT = 1
+BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+def encode(value: Any, arrays: dict[str, Array], classes: Mapping[str, type]) -> Any:
+    """`value` as JSON data. Its arrays are added to `arrays`, and left in their place."""
+
+    def inner(value: Any) -> Any:
+        return encode(value, arrays, classes)
+
+    if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, list):
+        return list(map(inner, value))
+    if isinstance(value, tuple):
+        return {"tuple": list(map(inner, value))}
+    if isinstance(value, dict):
+        return {"dict": [[inner(key), inner(item)] for key, item in value.items()]}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return {"names": inner(value.tolist())}
+    if isinstance(value, np.random.Generator):
+        return {"generator": inner(value.bit_generator.state)}
+    if isinstance(value, np.random.RandomState):
+        return {"random_state": inner(value.get_state())}
+    if Frame.accepts(value):  # Starting centres.
+        value = Frame(value).numbers()
+    if compat.is_array_api_obj(value):
+        arrays[name := str(len(arrays))] = as_array(value)
+        return {"array": name}
+    if classes.get(type(value).__name__) is type(value):
+        return {"estimator": [type(value).__name__, inner(vars(value))]}
+    raise TypeError(
+        f"A {type(value).__module__}.{type(value).__name__} cannot be kept in a model. It may hold "
+        "klados estimators, pipelines of them, arrays, numbers and text."
+    )
+
+
+def decode(data: Any, array: Callable[[str], Array], classes: Mapping[str, type]) -> Any:
+    """The inverse of `encode`. Only `classes` are made, and only from data."""
+
+    def inner(data: Any) -> Any:
+        return decode(data, array, classes)
+
+    match data:
+        case list():
+            return list(map(inner, data))
+        case {"tuple": items}:
+            return tuple(inner(items))
+        case {"dict": pairs}:
+            return dict(inner(pairs))
+        case {"names": names}:
+            return np.array(inner(names), dtype=object)
+        case {"array": name}:
+            return array(name)
+        case {"generator": state}:
+            state = _on_host(inner(state))
+            bits = getattr(
+                np.random, BIT_GENERATORS[BIT_GENERATORS.index(state["bit_generator"])]
+            )()
+            bits.state = state
+            return np.random.Generator(bits)
+        case {"random_state": state}:
+            legacy = np.random.RandomState()
+            legacy.set_state(_on_host(inner(state)))
+            return legacy
+        case {"estimator": [name, state]}:
+            if name not in classes:
+                raise ValueError(f"this klados has no {name}")
+            # The defaults cover parameters that were added after the model was saved.
+            model = classes[name]([]) if name == "Pipeline" else classes[name]()
+            vars(model).update(inner(state))
+            return model
+        case dict():
+            raise ValueError(f"unknown entry {list(data)}")
+    return data
+
+
+def _on_host(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: _on_host(item) for key, item in state.items()}
+    if isinstance(state, tuple):
+        return tuple(map(_on_host, state))
+    return to_host(state) if compat.is_array_api_obj(state) else state
+
+
+def write(path: Path, model: Any, classes: Mapping[str, type]) -> None:
+    """Write beside `path` and then rename, so that `path` is always a whole file."""
+    arrays: dict[str, Array] = {}
+    header = json.dumps({"format": FORMAT, "model": encode(model, arrays, classes)})
+    tensors = {name: np.asarray(to_host(array), order="C") for name, array in arrays.items()}
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        draft.touch()
+        mode = (path if path.exists() else draft).stat().st_mode
+        save_file(tensors, draft, {"klados": header})
+        draft.chmod(mode)
+        with draft.open("rb") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except (OSError, SafetensorError) as error:
+        raise OSError(f"Cannot save {path}: {getattr(error, 'strerror', None) or error}") from error
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def read(path: Path, deliver: Callable[[Array], Array], classes: Mapping[str, type]) -> Any:
+    """The model in the file, with each array passed through `deliver`."""
+    if not path.exists():
+        raise FileNotFoundError(f"The model file {path} does not exist.")
+    try:
+        with safe_open(path, "np") as file:
+            if "klados" not in (file.metadata() or {}):
+                raise ValueError("it is a safetensors file, but klados did not save it")
+            header = json.loads(file.metadata()["klados"])
+            if header["format"] != FORMAT:
+                raise ValueError(
+                    f"it has format {header['format']}, and this klados reads only up to {FORMAT}. "
+                    "Upgrade klados"
+                )
+            return decode(header["model"], lambda name: deliver(file.get_tensor(name)), classes)
+    except (SafetensorError, OSError, LookupError, TypeError, RecursionError) as error:
+        raise ValueError(
+            f"{path} is cut short, damaged or not a klados model ({error})."
+        ) from error
+    except ValueError as error:
+        raise ValueError(f"Cannot load {path}: {error}.") from error
