@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,12 @@ def streams(seeds):
             _against_resident(f"{name} sorted by cluster", X, k, scratch, seeds)
 
 
+def _undecoded(pattern):
+    """The stream that these files would give if they were too large to keep."""
+    with mock.patch("klados._data.stream.DECODED_BYTES", 0):
+        return klados.Stream(pattern)
+
+
 def _against_resident(title, X, k, folder, seeds):
     def clustered(kind, data):
         def job(seed):
@@ -47,6 +54,7 @@ def _against_resident(title, X, k, folder, seeds):
         "resident": lambda: X,
         ".npy shards": lambda: klados.Stream(f"{folder}/*.npy"),
         "Parquet shards": lambda: klados.Stream(f"{folder}/*.parquet"),
+        "Parquet, decoded on each pass": lambda: _undecoded(f"{folder}/*.parquet"),
         "function": lambda: klados.Stream(lambda: np.array_split(X, 50)),
     }
     jobs = {name: clustered(klados.KMeans, data) for name, data in sources.items()}

@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import numpy as np
@@ -93,3 +94,20 @@ def test_work_stays_on_a_gpu_that_is_not_current(library, rng):
     X = klados.move(rng.normal(size=(500, 8)), f"{library}:1")
     model = klados.KMeans(3).fit(klados.PCA(4).fit_transform(X))
     assert model.labels_.device == model.cluster_centers_.device == X.device
+
+
+def test_an_inherited_tf32_setting_stays_inherited():
+    program = """
+import klados, torch
+backends = torch.backends
+backends.fp32_precision = "tf32"
+klados.PCA().fit(torch.eye(3))
+assert backends.cuda.matmul.fp32_precision == "tf32"
+backends.fp32_precision = "ieee"
+assert backends.cuda.matmul.fp32_precision == backends.mkldnn.matmul.fp32_precision == "ieee"
+backends.cuda.matmul.allow_tf32 = True
+with klados._backend.place.place_of(torch.eye(3)).computing():
+    assert not backends.cuda.matmul.allow_tf32
+assert backends.cuda.matmul.allow_tf32 and backends.mkldnn.matmul.fp32_precision == "ieee"
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -89,3 +89,11 @@ def test_a_text_column_is_named(make):
 def test_a_lazy_frame_is_refused():
     with pytest.raises(TypeError, match="collect"):
         klados.PCA().fit(pl.LazyFrame(COLUMNS))
+
+
+def test_projections_and_starting_centres_are_matched_by_name_too():
+    frame, pca = pd.DataFrame(COLUMNS), klados.PCA()
+    projected = pca.fit_transform(frame)
+    assert_allclose(pca.inverse_transform(projected[["pca2", "pca0", "pca1"]]), frame)
+    model = klados.KMeans(3, init=frame[::20][["c", "b", "a"]], algorithm="lloyd", max_iter=1)
+    assert_allclose(model.fit(frame).cluster_centers_, X.reshape(3, 20, 3).mean(1))

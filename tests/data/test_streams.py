@@ -19,7 +19,7 @@ from sklearn.pipeline import make_pipeline
 import klados
 from klados import Stream
 from klados._backend.place import place_of
-from klados._data import streamed
+from klados._data import stream, streamed
 from tests.samples import blobs, same_groups, squared_distances
 
 X, GROUPS = blobs(3001, 6, 4)
@@ -44,6 +44,7 @@ WRITERS = {
 @pytest.fixture(params=["array", "large-file", "function", "dask", *WRITERS])
 def open_source(request, tmp_path, monkeypatch):
     monkeypatch.setattr(place_of(X), "block_elements", 2048, raising=False)
+    monkeypatch.setattr(stream, "DECODED_BYTES", 0)
     if request.param == "large-file":
         monkeypatch.setattr(streamed, "CACHED_BYTES", 0)
 
@@ -140,9 +141,9 @@ def test_nan_is_named_by_its_row_in_the_whole(open_source):
 @pytest.mark.parametrize("on", klados.backends())
 @pytest.mark.parametrize("source", [X, lambda: np.split(X, CUTS)], ids=["array", "function"])
 def test_a_stream_works_in_the_place_named(on, source):
-    stream = klados.PCA(3).fit_transform(Stream(source, on=on))
-    labels = klados.KMeans(4, random_state=0).fit_predict(stream)
-    assert place_of(labels) is place_of(next(iter(stream))) is place_of(klados.move(X, on))
+    reduced = klados.PCA(3).fit_transform(Stream(source, on=on))
+    labels = klados.KMeans(4, random_state=0).fit_predict(reduced)
+    assert place_of(labels) is place_of(next(iter(reduced))) is place_of(klados.move(X, on))
     assert same_groups(klados.move(labels, "numpy"), GROUPS)
 
 

@@ -121,3 +121,35 @@ def test_degenerate_data(data, k, recwarn):
 def test_a_bad_range_is_named(ks):
     with pytest.raises((ValueError, TypeError), match="ks"):
         klados.elbow(X, ks)
+
+
+@pytest.mark.parametrize("kind", ["ages", "counts", "ratings"])
+def test_the_steps_between_whole_numbers_are_not_valleys(backend, rng, kind):
+    data = {
+        "ages": np.round(rng.normal(40, 3, (2000, 1))),
+        "counts": rng.poisson(3, (2000, 1)),
+        "ratings": rng.integers(1, 6, (1000, 2)),
+    }[kind]
+    ks = range(1, 31 if backend.name == "numpy" else 6)
+    assert klados.choose_k(backend.array(data), ks, random_state=0).k == 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("reach", [100, 1000])
+def test_a_few_outliers_hide_no_cluster(seed, reach):
+    data, groups = blobs(1000, 2, 4)
+    outliers = np.random.default_rng(seed).uniform(-reach, reach, (12, 2))
+    search = klados.choose_k(np.vstack([data, outliers]), random_state=0)
+    assert search.natural
+    assert same_groups(search.model.labels_[:1000], groups)
+    assert search.k == 4 or "There are 4; the other" in search.reason
+
+
+def test_clusters_below_the_range_are_pointed_out():
+    search = klados.choose_k(X, range(7, 11), random_state=0)
+    assert (search.k, search.natural) == (7, False)
+    assert "has 4 clusters" in search.reason
+
+
+def test_a_perfect_clustering_has_the_best_variance_ratio():
+    assert klados.choose_k(np.repeat(np.eye(3), 20, 0), range(1, 6), "calinski_harabasz").k == 3

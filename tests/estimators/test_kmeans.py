@@ -284,3 +284,8 @@ def test_more_than_two_billion_pairs_take_little_memory(rng):
     assert peak < 2_200_000 * 1000 * 4 / 20
     expected = squared_distances(X[-999:], model.cluster_centers_).argmin(1)
     assert_array_equal(model.labels_[-999:], expected)
+
+
+def test_swaps_do_not_go_round_in_circles(rng):
+    for X, k in [(rng.integers(4, size=(3000, 3)), 50), (rng.normal(size=(400, 5)), 200)]:
+        assert KMeans(k, random_state=0).fit(X).n_iter_ < 100

@@ -128,3 +128,11 @@ def test_constant_data_gives_zeros(shape, count):
 def test_a_bad_count_is_named(count):
     with pytest.raises(ValueError, match="n_components"):
         klados.PCA(count).fit(np.eye(3))
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [("f4", 3e6), ("f2", 2000)])
+def test_whitening_keeps_a_signal_of_a_few_steps(rng, dtype, offset):
+    whitened = klados.PCA(whiten=True).fit_transform(
+        (rng.normal(size=(300, 4)) + offset).astype(dtype)
+    )
+    assert_allclose(whitened.astype(float).std(0, ddof=1), 1, atol=2e-3)

@@ -104,3 +104,15 @@ def test_float32_is_scaled_as_float64_would_be(seed, power, offset):
 def test_a_bad_parameter_is_named(scaler):
     with pytest.raises(ValueError, match=r"feature_range|quantile_range|norm"):
         scaler.fit([[1.0], [2.0]])
+
+
+@pytest.mark.parametrize("name", COLUMN_SCALERS)
+def test_noise_in_the_last_bit_is_not_blown_up(name):
+    column = np.repeat([[0.3], [0.1 + 0.2]], 50, axis=0)
+    assert_allclose(getattr(klados, name)().fit_transform(column), 0, atol=1e-15)
+
+
+@pytest.mark.parametrize("model", [klados.StandardScaler(), klados.PCA()])
+def test_squares_beyond_float64_are_refused(rng, model):
+    with pytest.raises(ValueError, match="too large"):
+        model.fit(rng.normal(size=(50, 2)) * 1e160)

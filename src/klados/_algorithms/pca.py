@@ -283,6 +283,8 @@ class _Triangle:
 def _full(job: _Job) -> Components:
     """The singular value decomposition, through QR by blocks. It squares nothing."""
     place, moments = job.rows.place, job.rows.fold(Moments.of)
+    if not all_finite(moments.squares):
+        raise ValueError("X's values are too large to square. Divide X by a constant.")
     xp, rows = place.xp, job.rows.mapped(Coordinates(moments.mean, place.wide).of, place.wide)
     r = rows.fold(_Triangle.of, at_least=max(GRAM_ROWS, 8 * rows.d)).r
     _, singular, axes = xp.linalg.svd(r, full_matrices=False)

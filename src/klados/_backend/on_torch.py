@@ -1,7 +1,7 @@
 """PyTorch: its devices as places, and native primitives for them."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import array_api_compat.torch as xp
@@ -32,11 +32,28 @@ def find_device(name: str) -> Any:
 @contextmanager
 def _ieee_products() -> Iterator[None]:
     with ExitStack() as stack:
+        # torch has two sets of switches, and refuses to read the older set if they disagree.
+        with suppress(RuntimeError):
+            if (older := torch.get_float32_matmul_precision()) != "highest":
+                stack.callback(
+                    _restore,
+                    torch.backends.mkldnn.matmul,
+                    torch.backends.mkldnn.matmul.fp32_precision,
+                )
+                stack.callback(torch.set_float32_matmul_precision, older)
+                torch.set_float32_matmul_precision("highest")
         for setting in (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
             if setting.fp32_precision not in ("ieee", "none"):
-                stack.callback(setattr, setting, "fp32_precision", setting.fp32_precision)
+                stack.callback(_restore, setting, setting.fp32_precision)
                 setting.fp32_precision = "ieee"
         yield
+
+
+def _restore(setting: Any, precision: str) -> None:
+    """A precision that was inherited from a wider switch goes back to being inherited."""
+    setting.fp32_precision = "none"
+    if setting.fp32_precision != precision:
+        setting.fp32_precision = precision
 
 
 class TorchPlace(KernelPlace):

@@ -116,7 +116,12 @@ def column_moments(x: Array, weights: Array | None = None) -> tuple[Array, Array
     # The guess is off by its rounding. Correcting for that makes a constant column exact.
     error = column_sums(x, weights) / some
     x *= x
-    return count, guess + error, xp.abs(column_sums(x, weights) - count * error * error)
+    squares = column_sums(x, weights)
+    return (
+        count,
+        guess + error,
+        xp.where(xp.isinf(squares), squares, xp.abs(squares - count * error * error)),
+    )
 
 
 @primitive

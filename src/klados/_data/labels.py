@@ -31,13 +31,15 @@ def read_labels(labels: Any, place: Place | None = None, n: int | None = None) -
         raise ValueError(f"The labels have shape {tuple(labels.shape)}. Give one for {rows}.")
     xp = place_of(labels).xp
     try:
-        complete = bool(xp.all(labels == labels))
-        values, codes = xp.unique_inverse(labels)
+        with place_of(labels).computing():
+            complete = bool(xp.all(labels == labels))
+            values, codes = xp.unique_inverse(labels)
     except TypeError:  # None and pandas' NA cannot be compared or sorted.
         complete = False
     if not complete:
         raise ValueError("The labels have missing values or mixed types. Label every row alike.")
     place = place or place_of(labels)
     codes = place.receive(codes, place.xp.int64)
-    ones = place.full(codes.shape[0], 1, place.wide)
-    return Labels(codes, label_totals(ones, codes, values.shape[0]))
+    with place.computing():
+        ones = place.full(codes.shape[0], 1, place.wide)
+        return Labels(codes, label_totals(ones, codes, values.shape[0]))

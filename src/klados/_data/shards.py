@@ -118,6 +118,9 @@ class ParquetShard:
                 row += len(block)
                 yield block.astype(self.dtype, copy=False)
 
+    def decoded(self) -> Array:
+        return np.concatenate(list(self))
+
     def _batches(self, rows: int) -> Iterator[Any]:
         # With a buffer, a column is read in pieces instead of a whole row group at once.
         with self._pq.ParquetFile(self._path, buffer_size=1 << 22, pre_buffer=False) as file:

@@ -21,6 +21,9 @@ from klados._data.shards import OPENERS, ParquetShard, naming
 from klados._data.source import Source
 from klados._data.streamed import SequentialSource, ShardSource
 
+# Parquet up to this size is decoded once and kept, since decoding costs more than most passes.
+DECODED_BYTES = 1 << 28
+
 
 class Stream:
     """Rows that are read a block at a time, for data that does not fit in memory or on the GPU.
@@ -145,6 +148,8 @@ class Stream:
         if not isinstance(opened[0], ParquetShard):
             return ShardSource(opened, place)
         self.columns = opened[0].columns
+        if n * opened[0].shape[1] * opened[0].dtype.itemsize <= DECODED_BYTES:
+            return ShardSource([shard.decoded() for shard in opened], place)
         return SequentialSource(lambda: chain(*opened), place, n)
 
 

@@ -15,10 +15,11 @@ from klados._algorithms.kmeans.fit import Clustering, Settings, kmeans
 from klados._algorithms.kmeans.incremental import Summary, absorb
 from klados._backend.place import Array, place_of
 from klados._backend.primitives import all_finite, take_rows
+from klados._data.frames import Frame
 from klados._data.guard import Guard
 from klados._data.parameters import generator, not_negative, one_of, whole_number
 from klados._data.rows import Ones, Rows
-from klados._data.table import Table
+from klados._data.table import Table, read_table
 from klados._estimators.base import Transformer
 from klados._math.distances import DistancesTo, divide, unit_rows
 
@@ -217,7 +218,12 @@ class KMeans(ClusterMixin, Transformer):
         if isinstance(self.init, str) or callable(self.init):
             return one_of("init", self.init, ("auto", "k-means++", "random"))
         place, shape = table.rows.place, (self.n_clusters, table.rows.d)
-        centres = place.receive(self.init, place.working(table.rows.dtype))
+        given = (
+            read_table(self.init, order=table.columns).rows.whole()
+            if Frame.accepts(self.init)
+            else self.init
+        )
+        centres = place.receive(given, place.working(table.rows.dtype))
         if tuple(centres.shape) != shape:
             raise ValueError(f"init must have shape {shape}, not {tuple(centres.shape)}.")
         if not all_finite(centres):

@@ -15,7 +15,7 @@ from klados._algorithms.whitening import whitening_scales
 from klados._backend.place import Array
 from klados._backend.primitives import product, row_major
 from klados._data.parameters import generator, one_of, whole_number
-from klados._data.table import Table
+from klados._data.table import Table, read_table
 from klados._estimators.base import Transformer
 from klados._math.affine import split
 from klados._math.distances import divide
@@ -82,7 +82,9 @@ class PCA(Transformer):
     def inverse_transform(self, X: Any) -> Any:
         """The rows, in the original columns, whose projections are `X`."""
         self._require_fitted()
-        with self._reading(X, self.n_components_, None) as table:
+        outputs = self._numbered(self.n_components_)
+        named = set(read_table(X).columns or ()) == set(outputs)
+        with self._reading(X, self.n_components_, outputs if named else None) as table:
             place = table.rows.place
             axes, head, tail = self._map(table)
             if self.whiten:

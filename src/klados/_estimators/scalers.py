@@ -10,7 +10,7 @@ from klados._data.parameters import one_of, rising_pair
 from klados._data.table import Table, read_table
 from klados._estimators.base import Transformer, working_on
 from klados._math.affine import Affine
-from klados._math.distances import divide, unit_rows
+from klados._math.distances import divide, epsilon, unit_rows
 from klados._math.moments import Extremes, Moments
 
 
@@ -44,9 +44,17 @@ def _fitted(table: Table, *arrays: Array) -> list[Array]:
     return [place.cast(array, place.working(table.rows.dtype)) for array in arrays]
 
 
-def _divisor(spread: Array) -> Array:
-    """`spread`, with 1 for constant columns so that they are only shifted."""
-    return place_of(spread).xp.where(spread == 0, 1.0, spread)
+def _divisor(spread: Array, centre: Array) -> Array:
+    """`spread`, with 1 for constant columns so that they are only shifted.
+
+    A column that varies only in its last bit is constant, but for rounding in what made it.
+    """
+    xp = place_of(spread).xp
+    if bool(xp.any(xp.isinf(spread))):
+        raise ValueError(
+            "X's values are too large to measure their spread. Divide X by a constant."
+        )
+    return xp.where(spread <= 2 * epsilon(spread) * xp.abs(centre), 1.0, spread)
 
 
 class StandardScaler(_ColumnScaler):
@@ -103,9 +111,7 @@ class StandardScaler(_ColumnScaler):
         mean, variance = (
             xp.where(moments.count > 0, a, xp.nan) for a in (moments.mean, moments.variance)
         )
-        # A column that varies only in its last bits is constant, but for rounding in what made it.
-        rounding = xp.finfo(place.wide).eps * xp.abs(mean)
-        deviation = _divisor(xp.where(xp.sqrt(variance) <= rounding, 0.0, xp.sqrt(variance)))
+        deviation = _divisor(xp.sqrt(variance), mean)
         self.mean_, self.var_, scale = _fitted(table, mean, variance, deviation)
         self.scale_ = scale if self.with_std else None
         least, most = float(xp.min(moments.count)), float(xp.max(moments.count))
@@ -164,7 +170,7 @@ class MinMaxScaler(_ColumnScaler):
             place.xp.where(found.low <= found.high, place.cast(end, place.wide), place.xp.nan)
             for end in (found.low, found.high)
         )
-        spread = _divisor(high - low) / (stop - start)
+        spread = _divisor(high - low, low) / (stop - start)
         self.data_min_, self.data_max_, self.data_range_ = _fitted(table, low, high, high - low)
         self.scale_, self.min_ = _fitted(table, 1 / spread, start - low / spread)
         self.n_samples_seen_: int = table.rows.n + (self.n_samples_seen_ if more else 0)
@@ -222,7 +228,7 @@ class RobustScaler(_ColumnScaler):
             raise ValueError(f"quantile_range must lie within 0 to 100, not {self.quantile_range}.")
         xp = table.rows.place.xp
         lower, median, upper = xp.unstack(quantiles(table.rows, [low, 0.5, high]), axis=1)
-        spread = _divisor(upper - lower)
+        spread = _divisor(upper - lower, median)
         if self.unit_variance:
             spread = spread / (NormalDist().inv_cdf(high) - NormalDist().inv_cdf(low))
         centre, scale = _fitted(table, median, spread)

@@ -13,6 +13,8 @@ import numpy as np
 LOOK_AHEAD = 3
 # With fewer rows for each cluster the curve follows single rows, and its bends mean nothing.
 FEWEST_ROWS = 4
+# The curve is this many times steeper before a sharp bend than after it.
+SHARP = 2.0
 
 
 class Bend(NamedTuple):
@@ -28,6 +30,17 @@ class Bend(NamedTuple):
     def sharpness(self) -> float:
         """How many times steeper the curve is before than after."""
         return self.before / max(self.after, 1e-9)
+
+    @property
+    def is_sharp(self) -> bool:
+        return self.sharpness >= SHARP
+
+    def describe(self) -> str:
+        if self.sharpness > 100:
+            return f"the inertia falls steeply up to k={self.k} and is flat after it"
+        return (
+            f"the inertia falls {self.sharpness:.1f} times as steeply up to k={self.k} as after it"
+        )
 
 
 def bends(ks: Sequence[int], inertia: Sequence[float], n: int) -> list[Bend]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from klados._algorithms.choosing import rules
 from klados._algorithms.choosing.gap import gap_statistic
+from klados._algorithms.choosing.structure import by_structure
 from klados._algorithms.choosing.sweep import Fit, Sweep, sweep
 from klados._algorithms.cluster_scores import calinski_harabasz, davies_bouldin
 from klados._algorithms.kmeans.assignment import assign, label
@@ -24,6 +25,8 @@ METHODS = ("auto", "elbow", "silhouette", "calinski_harabasz", "davies_bouldin",
 # only shown.
 DECIDING_ROWS = {"silhouette": 10_000, "gap": 5_000}
 SHOWN_ROWS = 2_000
+# Values of k below this are fitted even if not asked for, in case the clusters are there.
+CHEAP_KS = 12
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,11 @@ def search(rows: Rows, question: Question, rng: np.random.Generator) -> Answer:
     with own_threads(rows.place):
         space = Workspace.over(rows, None, spherical=question.spherical)
         # A bend at either end of the range shows only against the values of k beyond it.
-        beyond = {1, max(1, ks[0] - 1), min(rows.n, ks[-1] + 1)}
+        beyond = {1, *range(1, min(ks[0], CHEAP_KS)), max(1, ks[0] - 1), min(rows.n, ks[-1] + 1)}
         swept = sweep(space, sorted({*ks, *beyond}), rng)
         columns, sampled = _slow_scores(swept, question, rng)
         sampled["centres"] = swept.sample.x.shape[0]
-        choice = _choose(swept, ks, method, columns | _quick_scores(swept, ks))
+        choice = _choose(swept, ks, method, columns | _quick_scores(swept, ks), rng)
         clustering = _final_fit(swept, choice.k, rng)
         swept = swept.with_fit(Fit.of(clustering.assignment))
         columns = _quick_scores(swept, ks) | columns
@@ -64,16 +67,22 @@ def search(rows: Rows, question: Question, rng: np.random.Generator) -> Answer:
     if 1 < choice.k == ks[-1] < rows.n or choice.k == ks[0] > lowest:
         edge = " That is at the edge of the range, so try a wider one."
         choice = replace(choice, reason=choice.reason + edge)
+    if ks[-1] - ks[0] >= len(ks):
+        choice = replace(choice, reason=f"{choice.reason} The best k may lie between those tried.")
     return Answer(
         choice, columns, {n: size for n, size in sampled.items() if size < rows.n}, clustering
     )
 
 
 def _choose(
-    swept: Sweep, ks: Sequence[int], method: str, columns: dict[str, Array]
+    swept: Sweep,
+    ks: Sequence[int],
+    method: str,
+    columns: dict[str, Array],
+    rng: np.random.Generator,
 ) -> rules.Choice:
     if method == "auto":
-        return rules.by_structure(swept, ks)
+        return by_structure(swept, ks, rng)
     if method == "elbow":
         return rules.by_elbow(swept, ks)
     if method == "gap":
@@ -101,7 +110,8 @@ def _quick_scores(swept: Sweep, ks: Sequence[int]) -> dict[str, Array]:
         fit = swept.fits[k]
         scores[0, i] = fit.inertia
         if 1 < k < n and np.all(to_host(fit.masses) > 0):
-            scores[1, i] = calinski_harabasz(total - fit.inertia, fit.inertia, n, k)
+            between = total - fit.inertia
+            scores[1, i] = calinski_harabasz(between, fit.inertia, n, k) if fit.inertia else np.inf
             scores[2, i] = davies_bouldin(fit.centres, fit.radii)
     return dict(zip(("inertia", "calinski_harabasz", "davies_bouldin"), scores, strict=True))
 

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from klados._algorithms.choosing.bends import Bend, bends
 from klados._algorithms.kmeans.assignment import Assignment
 from klados._algorithms.kmeans.effort import Effort
 from klados._algorithms.kmeans.fit import Settings, finish
@@ -48,6 +49,11 @@ class Sweep:
     #: The rows that the centres were trained on, in the workspace's coordinates.
     sample: Sample
     fits: dict[int, Fit]
+
+    def bends(self) -> list[Bend]:
+        return bends(
+            list(self.fits), [fit.inertia for fit in self.fits.values()], self.space.rows.n
+        )
 
     def with_fit(self, fit: Fit) -> Sweep:
         """This sweep with a better fit for one k."""

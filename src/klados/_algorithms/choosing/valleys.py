@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from klados._backend.place import Array, place_of, to_host
-from klados._backend.primitives import label_totals, product, squared_norms, take_rows
+from klados._backend.primitives import label_totals, product, sorted_rows, squared_norms, take_rows
 from klados._data.rows import Rows
 from klados._math.distances import DistancesTo, divide
 from klados._math.nearest import Nearest
@@ -22,8 +22,31 @@ MARGIN = 4
 PEAK_WIDTHS = (1, 2, 4)
 
 
-def profiles(x: Array, weights: Array, centres: Array) -> Array:
-    """For each pair of adjacent clusters, a host histogram of their rows along the line between."""
+def unrounded(x: Array, rng: np.random.Generator) -> Array:
+    """`x` with counts and ratings spread over their steps, whose gaps would pass for valleys.
+
+    A column of only two values is left alone: it is a category, and its gap is real.
+    """
+    place = place_of(x)
+    xp, probe = place.xp, place.cast(Rows.of(x).probe(), place.working(x.dtype))
+    if probe.shape[0] < 3:
+        return x
+    ordered = sorted_rows(probe.T)
+    gaps = ordered[:, 1:] - ordered[:, :-1]
+    count = xp.count_nonzero(gaps, axis=1, keepdims=True)
+    middle = gaps.shape[1] - 1 - count // 2
+    steps = xp.take_along_axis(sorted_rows(gaps), middle, axis=1)[:, 0]
+    steps = xp.where((count[:, 0] > 1) & (4 * count[:, 0] < probe.shape[0]), steps, 0.0)
+    if not bool(xp.any(steps > 0)):
+        return x
+    return x + place.receive(rng.random(tuple(x.shape), np.float32) - 0.5, steps.dtype) * steps
+
+
+def profiles(x: Array, weights: Array, centres: Array) -> tuple[Array, Array]:
+    """The pairs of adjacent clusters, and for each a histogram of rows along the line between.
+
+    Both are on the host.
+    """
     xp, k = place_of(x).xp, centres.shape[0]
     gaps = to_host(DistancesTo(centres, centres.dtype)(centres))
     adjacent = np.zeros((k, k), bool)
@@ -39,9 +62,9 @@ def profiles(x: Array, weights: Array, centres: Array) -> Array:
         rows = take_rows(x, members) - centres[a, :]
         cluster = _Cluster(rows, take_rows(weights, members), centres - centres[a, :])
         halves[a] = {b: cluster.profile(b) for b in np.flatnonzero(adjacent[a]).tolist()}
-    pairs = zip(*np.nonzero(np.triu(adjacent)), strict=True)
+    pairs = np.argwhere(np.triu(adjacent))
     both = [halves[a][b] + xp.flip(halves[b][a]) for a, b in pairs]
-    return to_host(xp.stack(both)) if both else np.zeros((1, BINS + 2 * MARGIN))
+    return pairs, to_host(xp.stack(both)) if both else np.zeros((0, BINS + 2 * MARGIN))
 
 
 class _Cluster:

@@ -140,11 +140,18 @@ class Refinery:
     def _swap(self, partition: Partition, optimism: float) -> Partition:
         """Make the swaps that should pay, again and again while they pay well."""
         while partition.k > 2:
-            partition, profit = Swaps(propose_splits(partition, self.rng)).profitable(optimism)
-            large = max(self.effort.large_profit * partition.inertia(), partition.rounding())
+            swapped, profit = Swaps(propose_splits(partition, self.rng)).profitable(optimism)
+            before = partition.inertia()
+            large = max(self.effort.large_profit * before, partition.rounding())
             if not profit > large or self.passes >= self.most_passes:
-                break
-            self._sweep(partition, full=True)
+                return swapped
+            self._sweep(swapped, full=True)
+            if swapped.inertia() < before - large:
+                partition = swapped
+            elif optimism > 1:  # The hopeful swaps lost what the sure ones won.
+                optimism = 1.0
+            else:
+                return min(partition, swapped, key=Partition.inertia)
         return partition
 
     def _sweep(

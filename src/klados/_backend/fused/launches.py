@@ -54,7 +54,7 @@ def top_scores(x: Array, table: Array, bias: Array, count: int, first: Array | N
         PRECISION="ieee" if narrow else "tf32x3",
         # These tiles fit the 99 KiB of shared memory that the smallest Ampere cards give a block.
         ROWS=128,
-        CENTRES=128 if narrow and k > 64 else 64,
+        CENTRES=128 if narrow else 64,
         DEPTH=_depth(x, 64 if narrow and x.dtype == table.dtype else 32, least=16),
         num_warps=8,
         num_stages=3 if narrow else 2,
