@@ -19,7 +19,7 @@ MOST_STEPS = 11
 # The least work in a step, below which Python's overhead would dominate.
 STEP_WORK = 1e8
 # Work that is too little for a user to notice, which gambles may always use.
-FREE_WORK = 1.2e10
+FREE_WORK = 9e9
 # Rows for each cluster that earn one more round.
 ROWS_PER_ROUND = 64
 # With no more rows than this, one row matters enough to finish a move at a time.
