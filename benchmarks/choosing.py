@@ -31,15 +31,21 @@ def silhouette(seeds):
     X = rng.choice(load("glosses"), 30_000, replace=False)
     labels = klados.KMeans(32, random_state=0).fit_predict(X)
 
-    def score(library, metric, seed):
-        return library.silhouette_score(X, labels, metric=metric)
+    def score(library, metric, seed, rows=None):
+        return library.silhouette_score(X[:rows], labels[:rows], metric=metric)
 
     for metric, times in (("euclidean", 3), ("cosine", 100)):
         jobs = {
             "klados": partial(score, klados, metric),
             "scikit-learn": partial(score, sklearn.metrics, metric),
         }
-        results = race(f"{metric} silhouette of 30,000 glosses", jobs, seeds, float)
+        results = race(
+            f"{metric} silhouette of 30,000 glosses",
+            jobs,
+            seeds,
+            float,
+            warm_up=lambda job: job(0, 3000),
+        )
         speed_target(results, "klados", "scikit-learn", times)
 
 

@@ -125,6 +125,8 @@ def draw(ax, title, results):
         )
         ax.plot(*zip(*points, strict=True), style, label=prefix)
     ax.set(title=title, xlabel="seconds", ylabel="inertia above the lowest (%)", xscale="log")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter("")
 
 
 def other_shapes(seeds):

@@ -122,8 +122,11 @@ def principal_components(
 def _solve(job: _Job, solver: str) -> Components:
     rows, place = job.rows, job.rows.place
     narrow = place.working(rows.dtype)
-    if narrow != place.wide and not _squares_fit(job.probed.variance):
+    variances = job.probed.variance
+    if not SAFE_SQUARES[0] < float(place.xp.max(variances)) < SAFE_SQUARES[1]:
         narrow = place.wide
+    # The squares of a faint column underflow, which matters only if so little variance is kept.
+    faint = bool(place.xp.any((variances > 0) & (variances < SAFE_SQUARES[0])))
     exact = _covariance if rows.source.count_up_to(rows.d) == rows.d else _gram
     attempts: list[tuple[Solver, DType]] = []
     # A stream is worth a square matrix that an array is not, since that takes only one pass.
@@ -134,15 +137,16 @@ def _solve(job: _Job, solver: str) -> Components:
         chosen = {"covariance_eigh": _covariance, "gram_eigh": _gram}.get(solver, exact)
         attempts += [(chosen, dtype) for dtype in dict.fromkeys([narrow, place.wide])]
     for method, dtype in attempts:
-        if (outcome := method(job, dtype)) is not None and outcome[1]:
-            return outcome[0]
+        found, sound = method(job, dtype) or (None, False)
+        if found is not None and sound:
+            lost = (
+                faint
+                and dtype != place.wide
+                and float(found.variances[-1]) < SAFE_SQUARES[0] ** 0.75
+            )
+            if not lost:
+                return found
     return _full(job)
-
-
-def _squares_fit(variance: Array) -> bool:
-    xp = place_of(variance).xp
-    safe = (variance > SAFE_SQUARES[0]) & (variance < SAFE_SQUARES[1])
-    return bool(xp.all(safe | (variance == 0)))
 
 
 def _result(moments: Moments, squares: Array, axes: Array, solver: str, n: int) -> Components:

@@ -119,7 +119,10 @@ class ParquetShard:
                 yield block.astype(self.dtype, copy=False)
 
     def decoded(self) -> Array:
-        return np.concatenate(list(self))
+        whole, start = np.empty(self.shape, self.dtype), 0
+        for block in self:
+            whole[start : (start := start + len(block))] = block
+        return whole
 
     def _batches(self, rows: int) -> Iterator[Any]:
         # With a buffer, a column is read in pieces instead of a whole row group at once.

@@ -14,6 +14,7 @@ import array_api_compat as compat
 
 from klados._backend.naming import place_named
 from klados._backend.place import Array, DType, Place, to_host
+from klados._backend.threads import ordered_map
 from klados._data.arrays import as_array, check_shape
 from klados._data.frames import Frame
 from klados._data.rows import Rows
@@ -149,7 +150,9 @@ class Stream:
             return ShardSource(opened, place)
         self.columns = opened[0].columns
         if n * opened[0].shape[1] * opened[0].dtype.itemsize <= DECODED_BYTES:
-            return ShardSource([shard.decoded() for shard in opened], place)
+            return ShardSource(
+                list(ordered_map(place_named("numpy"), ParquetShard.decoded, opened)), place
+            )
         return SequentialSource(lambda: chain(*opened), place, n)
 
 

@@ -8,6 +8,9 @@ import numpy as np
 from klados._algorithms.choosing.sweep import Sweep
 from klados._backend.place import Array
 
+# Standard errors by which a later gap must be higher to overrule an earlier one.
+FAR_HIGHER = 3
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -45,16 +48,13 @@ def by_score(name: str, ks: Sequence[int], scores: Array, *, highest: bool) -> C
 
 
 def by_gap(ks: Sequence[int], gap: Array, error: Array) -> Choice:
-    """The smallest k whose gap is within one standard error of the largest gap.
+    """The paper's rule: the first k whose gap is within one standard error of the next one's.
 
-    The paper compares each k with the next alone, which stops far too early on many clusters.
+    On many clusters the gap levels off early and then climbs again, so such a k is passed over.
     """
-    top = int(np.argmax(gap))
-    best = int(np.argmax(gap >= gap[top] - error[top]))
-    reason = (
-        f"k={ks[best]} is the smallest whose gap ({gap[best]:.3f}) is within one standard error "
-        f"({error[top]:.3f}) of the largest."
-    )
-    if (first := int(np.argmax(np.append(gap[:-1] >= gap[1:] - error[1:], True)))) != best:
-        reason += f" The gap first levels off at k={ks[first]}, so that is a coarser choice."
+    levels_off = np.append(gap[:-1] >= gap[1:] - error[1:], True)
+    best = int(np.argmax(levels_off & (gap >= np.max(gap - FAR_HIGHER * error))))
+    reason = f"The gap levels off at k={ks[best]}: {gap[best]:.3f}, with error {error[best]:.3f}."
+    if (first := int(np.argmax(levels_off))) != best:
+        reason += f" It first does so at k={ks[first]}, but far lower."
     return Choice(ks[best], reason)

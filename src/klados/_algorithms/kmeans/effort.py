@@ -46,10 +46,10 @@ class Effort:
 EFFORTS = {
     "fast": Effort(
         12,
-        4096,
+        8192,
         training_work=1.8e10,
         rounds=1,
-        passes=3,
+        passes=2,
         leisure=0.25,
         large_profit=0.03,
         push=6,

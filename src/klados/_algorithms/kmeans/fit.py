@@ -104,7 +104,10 @@ def _start(
     sample = (sample or importance_sample(space, size, rng)).first(size)
     if init == "k-means++":  # Its k passes are too many for a stream.
         return Start(plus_plus(sample.rows, sample.weights, k, rng), trust)
-    start = Start.after(grow(sample, k, settings.spherical, rng))
+    grown = grow(sample, k, settings.spherical, rng)
+    if effort.rounds == 1:  # No swap will follow on all the rows.
+        grown = settings.refinery(rng).swap(grown, 1.0)
+    start = Start.after(grown)
     if sample.shuffled and size <= cheap and effort.patience:
         refinery = settings.refinery(rng)
         start = Start.after(refinery.refine(refinery.assign(sample.rows, sample.weights, start)))

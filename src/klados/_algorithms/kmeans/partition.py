@@ -114,7 +114,7 @@ class Partition:
         `push` > 1 overstates the cost to stay, to escape shallow optima. With `singly`, only the
         best move in each block is made: in tiny clusters, moves made together undo each other.
         """
-        rows, rescore = self.scan.rows, full or self.rules.shortlist == 1
+        rows, rescore = self.scan.rows, full or self.rules.shortlist <= 1
         typical = self._inertia() / self.mass if rescore else None
         screening = self.screening() if rescore else None
         offer, share, moved = (

@@ -100,10 +100,10 @@ class Refinery:
         for number, push in enumerate(np.linspace(effort.push, 1, planned).tolist()[1:], start=1):
             done, within = divmod(number, effort.passes)
             if within == 0 and done.bit_count() == 1:  # After 1, 2, 4, ... rounds.
-                partition = self._swap(partition, OPTIMISM)
+                partition = self.swap(partition, OPTIMISM)
             self._sweep(partition, push, full=within == 0)
-        if rounds == 1 or partition.has_empty():
-            partition = self._swap(partition, 1.0)
+        if partition.has_empty():
+            partition = self.swap(partition, 1.0)
         return partition
 
     def settle(self, partition: Partition) -> Partition:
@@ -137,7 +137,7 @@ class Refinery:
         self.passes = counted
         return best
 
-    def _swap(self, partition: Partition, optimism: float) -> Partition:
+    def swap(self, partition: Partition, optimism: float) -> Partition:
         """Make the swaps that should pay, again and again while they pay well."""
         while partition.k > 2:
             swapped, profit = Swaps(propose_splits(partition, self.rng)).profitable(optimism)
