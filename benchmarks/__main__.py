@@ -17,6 +17,7 @@ SUITES = {
     "elbow": ("choosing", "elbow"),
     "silhouette": ("choosing", "silhouette"),
     "choose-k": ("choosing", "accuracy"),
+    "segment": ("tables", "segments"),
     "streams": ("large", "streams"),
     "capped": ("large", "capped"),
     "dask": ("large", "cluster"),

@@ -23,6 +23,7 @@ from klados._backend.place import place_of, to_host
 from tests import simulated
 from tests.samples import BACKENDS
 
+os.environ["MPLBACKEND"] = "agg"
 if not torch.cuda.is_available():
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when it is first imported.
 

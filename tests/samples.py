@@ -1,6 +1,7 @@
 """Generated data, and float64 references that share no code with klados."""
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import cdist
 
 BACKENDS = ["numpy", "torch", "strict", "strict-float32", "simulated", "torch-cuda", "cupy"]
@@ -36,3 +37,26 @@ def same_groups(a, b):
 def inertia_of_labels(X, labels):
     X = np.asarray(X, float)
     return sum(np.square(X[labels == j] - X[labels == j].mean(0)).sum() for j in np.unique(labels))
+
+
+def customers(n=90, seed=0):
+    """A table with three plain groups, and the kinds of column that real tables have."""
+    rng, group = (
+        np.random.default_rng(seed),
+        np.repeat([2, 0, 1], [n // 6, n - n // 6 - n // 3, n // 3]),
+    )
+    table = pd.DataFrame(
+        {
+            "customer_id": [f"{number:04}" for number in range(n)],
+            "name": [f"Zoë {number}" for number in rng.permutation(n)],
+            "age": np.array([25, 45, 65])[group] + rng.integers(-3, 4, n),
+            "income": (np.array([20e3, 90e3, 40e3])[group] + rng.normal(0, 2e3, n)).round(2),
+            "plan": np.array(["Basic", "Gold", "None"])[group],
+            "active": group != 2,
+            "joined": pd.to_datetime("2024-01-01")
+            + pd.to_timedelta(400 * group + rng.integers(60, size=n), "D"),
+            "country": "NZ",
+        }
+    )
+    table.loc[3, "income"] = np.nan
+    return table.set_axis(np.arange(n)[::-1] * 10), group

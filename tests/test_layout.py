@@ -38,13 +38,13 @@ def test_imports_point_downward(path):
     layer = path.relative_to(SOURCE).parts[0]
     for package, *inside in imports(path):
         if package == "klados":
-            assert height(inside[0]) <= height(layer)
+            assert height(inside[0] if inside else "") <= height(layer)
         assert OWNERS.get(package, layer) == layer
 
 
 def test_public_names():
     assert set(klados.__all__) == {
-        *("backends", "move", "Stream", "save", "load"),
+        *("backends", "move", "Stream", "save", "load", "TableEncoder", "segment", "Segmentation"),
         *("StandardScaler", "MinMaxScaler", "RobustScaler", "Normalizer", "PCA", "KMeans"),
         *("elbow", "choose_k", "KSearch"),
         *("silhouette_score", "silhouette_samples", "calinski_harabasz_score"),

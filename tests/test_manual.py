@@ -5,6 +5,7 @@ import re
 import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 from benchmarks import gpu
@@ -27,11 +28,14 @@ def run(blocks):
     names = {}
     for block in blocks:
         exec(block, names)
+    plt.close("all")
     assert "klados" in names
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.name)
-def test_a_notebook_runs(path):
+@pytest.mark.filterwarnings("default")  # Some libraries that they use have warnings of their own.
+def test_a_notebook_runs(path, monkeypatch):
+    monkeypatch.setenv("SMALL", "1")
     cells = json.loads(path.read_text())["cells"]
     run("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
 

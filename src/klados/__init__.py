@@ -1,40 +1,23 @@
 """Find structure in unlabelled data, on NumPy, PyTorch or CuPy, wherever the data already is."""
 
-from klados._backend.naming import backends
-from klados._data.stream import Stream
-from klados._estimators.choose_k import KSearch, choose_k, elbow
-from klados._estimators.kmeans import KMeans
-from klados._estimators.pca import PCA
-from klados._estimators.scalers import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
-from klados._estimators.scores import (
-    adjusted_rand_score,
-    calinski_harabasz_score,
-    davies_bouldin_score,
-    silhouette_samples,
-    silhouette_score,
-)
-from klados._estimators.travel import load, move, save
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
 
-__all__ = [
-    "PCA",
-    "KMeans",
-    "KSearch",
-    "MinMaxScaler",
-    "Normalizer",
-    "RobustScaler",
-    "StandardScaler",
-    "Stream",
-    "adjusted_rand_score",
-    "backends",
-    "calinski_harabasz_score",
-    "choose_k",
-    "davies_bouldin_score",
-    "elbow",
-    "load",
-    "move",
-    "save",
-    "silhouette_samples",
-    "silhouette_score",
-]
+if TYPE_CHECKING:
+    from klados._public import *  # noqa: F403
+else:
+    # The names load at first use, so that `klados --help` need not wait for scikit-learn.
+    def __getattr__(name: str) -> Any:
+        if name == "plot":
+            return import_module("klados.plot")
+        if name == "__all__" or not name.startswith("_"):
+            public = import_module("klados._public")
+            globals().update({key: vars(public)[key] for key in (*public.__all__, "__all__")})
+        if name not in globals():
+            raise AttributeError(f"module 'klados' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*__getattr__("__all__"), "plot"]

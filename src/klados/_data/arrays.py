@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from klados._backend.place import Array, place_of
+from klados._data.frames import Frame
 
 
 def as_array(X: Any) -> Array:
@@ -16,7 +17,7 @@ def as_array(X: Any) -> Array:
     if compat.is_dask_array(X):
         X = X.compute()
     if not compat.is_array_api_obj(X):
-        X = np.asarray(X)
+        X = Frame(X).numbers() if Frame.accepts(X) else np.asarray(X)
     if isinstance(X, np.ndarray) and (X.dtype.kind not in "biufc" or X.dtype == np.longdouble):
         if X.dtype.kind not in "Of":
             raise ValueError(f"X holds {X.dtype} values, not numbers. Encode it as numbers first.")

@@ -31,7 +31,7 @@ class Guard:
                 label = column if self.columns is None else self.columns[column]
                 raise ValueError(
                     f"X has {name} in column {label!r} at row {rows[row]}. "
-                    "Drop such rows, or fill in the values."
+                    "Drop such rows, fill in the values, or use klados.TableEncoder."
                 )
         if not self.allow_zero_rows:
             (zero,) = xp.nonzero(lengths(place.cast(x, place.working(x.dtype))) == 0)

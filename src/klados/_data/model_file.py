@@ -46,13 +46,13 @@ def encode(value: Any, arrays: dict[str, Array], classes: Mapping[str, type]) ->
         return {"generator": inner(value.bit_generator.state)}
     if isinstance(value, np.random.RandomState):
         return {"random_state": inner(value.get_state())}
-    if Frame.accepts(value):  # Starting centres.
-        value = Frame(value).numbers()
-    if compat.is_array_api_obj(value):
+    if compat.is_array_api_obj(value) or Frame.accepts(value):
         arrays[name := str(len(arrays))] = as_array(value)
         return {"array": name}
     if classes.get(type(value).__name__) is type(value):
-        return {"estimator": [type(value).__name__, inner(vars(value))]}
+        unsaved = getattr(value, "_unsaved", ())
+        state = {name: item for name, item in vars(value).items() if name not in unsaved}
+        return {"estimator": [type(value).__name__, inner(state)]}
     raise TypeError(
         f"A {type(value).__module__}.{type(value).__name__} cannot be kept in a model. It may hold "
         "klados estimators, pipelines of them, arrays, numbers and text."

@@ -20,7 +20,13 @@ def working_on(table: Table, job: str, *, verbose: bool = False) -> Iterator[Tab
         yield table
 
 
-class Estimator(BaseEstimator):
+class Saveable:
+    """A model file may hold any public subclass, with all its attributes but the `_unsaved`."""
+
+    _unsaved: ClassVar[tuple[str, ...]] = ()
+
+
+class Estimator(Saveable, BaseEstimator):
     """Reads X for a fit, and remembers its columns so that later input can be held to them."""
 
     _allows_nan: ClassVar[bool] = False

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from importlib.util import find_spec
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,8 @@ class KSearch:
         The chosen number of clusters.
     model : KMeans
         Fitted with `k` clusters.
-    reason : str
-        Why this k, how sure that is, and what was measured on a sample.
+    verdict : str
+        Why this k, and how sure that is. `reason` adds what was measured on a sample.
     natural : bool or None
         Whether the data itself singles out `k`. Only `method="auto"` can tell; the others give
         `None`.
@@ -44,7 +44,7 @@ class KSearch:
 
     k: int
     model: KMeans
-    reason: str
+    verdict: str
     natural: bool | None
     method: str
     ks: Any
@@ -52,6 +52,12 @@ class KSearch:
     scores: dict[str, Any]
     sampled: dict[str, int]
     _library: str | None = None
+
+    @property
+    def reason(self) -> str:
+        """The verdict, and a sentence for each figure that comes from a sample."""
+        notes = (_SAMPLE_NOTES[name].format(size) for name, size in self.sampled.items())
+        return self.verdict + "".join(notes)
 
     @property
     def drop(self) -> Any:
@@ -65,11 +71,12 @@ class KSearch:
         `library` is "pandas", "polars" or "pyarrow". By default it is that of the frame that was
         searched, or else the first of those that is installed.
         """
-        installed = (name for name in ("pandas", "polars", "pyarrow") if find_spec(name))
-        if (library := library or self._library or next(installed, None)) is None:
-            raise ImportError("to_frame needs pandas, polars or pyarrow. Install one of them.")
         columns = {"k": self.ks, "inertia": self.inertia, "drop": self.drop}
-        return new_frame(columns | self.scores, library)
+        return new_frame(columns | self.scores, library or self._library)
+
+    def plot(self, score: str = "inertia", ax: Any = None) -> Any:
+        """Draw the inertia or a score against k, with the choice marked."""
+        return import_module("klados.plot").curve(self, score, ax)
 
     def __repr__(self) -> str:
         return f"KSearch(k={self.k}, method={self.method!r}): {self.reason}"
@@ -150,11 +157,10 @@ def _search(
         model._remember_columns(table)
     scores = dict(answer.columns)
     inertia = model._objective(scores.pop("inertia"))
-    notes = "".join(_SAMPLE_NOTES[name].format(size) for name, size in answer.sampled.items())
     return KSearch(
         k=answer.choice.k,
         model=model,
-        reason=answer.choice.reason + notes,
+        verdict=answer.choice.reason,
         natural=answer.choice.natural,
         method=method,
         ks=np.asarray(tried),

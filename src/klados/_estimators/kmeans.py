@@ -202,6 +202,13 @@ class KMeans(ClusterMixin, Transformer):
                 stacklevel=4,
             )
 
+    def _number_by_size(self, X: Any) -> None:
+        """Make cluster 0 the heaviest, and so on down. `X` is the fitted data."""
+        order = place_of(self._masses).xp.argsort(-self._masses, stable=True)
+        for name in ("cluster_centers_", "cluster_spread_", "_masses", "_errors"):
+            setattr(self, name, take_rows(getattr(self, name), order))
+        self.labels_ = self.predict(X)
+
     def _settings(self, table: Table) -> Settings:
         return Settings(
             effort=EFFORTS[one_of("effort", self.effort, EFFORTS)],

@@ -4,19 +4,17 @@ import os
 from pathlib import Path
 from typing import Any
 
-import array_api_compat as compat
 from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from klados._backend.naming import place_named
 from klados._backend.place import Array
 from klados._data import model_file
 from klados._data.arrays import as_array
-from klados._data.frames import Frame
-from klados._estimators.base import Estimator
+from klados._estimators.base import Saveable
 
 
-def _classes(base: Any = Estimator) -> dict[str, type]:
+def _classes(base: Any = Saveable) -> dict[str, type]:
     """What a model file may name: each public estimator of klados, and `Pipeline`."""
     found: dict[str, type] = {"Pipeline": Pipeline}
     for kind in base.__subclasses__():
@@ -26,13 +24,18 @@ def _classes(base: Any = Estimator) -> dict[str, type]:
     return found
 
 
+def pipeline(*steps: Any) -> Any:
+    """The steps as one model that `save` takes."""
+    return make_pipeline(*steps)
+
+
 def save(model: Any, path: str | os.PathLike[str]) -> None:
-    """Write an estimator, or a scikit-learn `Pipeline` of klados estimators, to one file.
+    """Write an estimator, a `Pipeline` of klados estimators or a `Segmentation` to one file.
 
     The file holds no pickle and no backend, so it loads wherever NumPy is. If saving is
     interrupted, a file already at `path` is left whole.
     """
-    if not isinstance(model, BaseEstimator):
+    if not isinstance(model, Saveable | BaseEstimator):
         raise TypeError(
             f"save(model, path) takes an estimator first, not a {type(model).__name__}."
         )
@@ -42,7 +45,7 @@ def save(model: Any, path: str | os.PathLike[str]) -> None:
 def load(path: str | os.PathLike[str], on: str = "numpy") -> Any:
     """The model that `save` wrote to `path`, with its arrays in the place `on`. No code is run."""
     model = model_file.read(Path(path).expanduser(), place_named(on).receive, _classes())
-    if not isinstance(model, BaseEstimator):
+    if not isinstance(model, Saveable | BaseEstimator):
         raise ValueError(f"{path} holds no model.")
     return model
 
@@ -70,10 +73,8 @@ def move(X: Any, to: str = "auto") -> Any:
     array([[1., 2.]])
     """
     place = place_named(to)
-    if isinstance(X, BaseEstimator):
+    if isinstance(X, Saveable | BaseEstimator):
         arrays: dict[str, Array] = {}
         data = model_file.encode(X, arrays, _classes())
         return model_file.decode(data, lambda name: place.receive(arrays[name]), _classes())
-    if not compat.is_array_api_obj(X) and Frame.accepts(X):
-        X = Frame(X).numbers()
     return place.receive(as_array(X))

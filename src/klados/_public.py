@@ -1,0 +1,44 @@
+"""The flat list of public names."""
+
+from klados._backend.naming import backends
+from klados._data.stream import Stream
+from klados._estimators.choose_k import KSearch, choose_k, elbow
+from klados._estimators.encoder import TableEncoder
+from klados._estimators.kmeans import KMeans
+from klados._estimators.pca import PCA
+from klados._estimators.scalers import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
+from klados._estimators.scores import (
+    adjusted_rand_score,
+    calinski_harabasz_score,
+    davies_bouldin_score,
+    silhouette_samples,
+    silhouette_score,
+)
+from klados._estimators.travel import load, move, save
+from klados._segment.job import segment
+from klados._segment.result import Segmentation
+
+__all__ = [
+    "PCA",
+    "KMeans",
+    "KSearch",
+    "MinMaxScaler",
+    "Normalizer",
+    "RobustScaler",
+    "Segmentation",
+    "StandardScaler",
+    "Stream",
+    "TableEncoder",
+    "adjusted_rand_score",
+    "backends",
+    "calinski_harabasz_score",
+    "choose_k",
+    "davies_bouldin_score",
+    "elbow",
+    "load",
+    "move",
+    "save",
+    "segment",
+    "silhouette_samples",
+    "silhouette_score",
+]

@@ -1,0 +1,19 @@
+"""Plots, on matplotlib (the `plot` extra).
+
+Each takes arrays of any backend and an optional `ax`, and returns the axes that it drew on.
+"""
+
+from klados.plot._charts import curve, explained_variance, loadings, profiles, silhouette
+from klados.plot._overview import as_png, overview
+from klados.plot._scatter import scatter
+
+__all__ = [
+    "as_png",
+    "curve",
+    "explained_variance",
+    "loadings",
+    "overview",
+    "profiles",
+    "scatter",
+    "silhouette",
+]
