@@ -56,7 +56,6 @@ def test_offsets_beyond_32_bits(backend, launches):
 
 
 @with_kernels
-@pytest.mark.filterwarnings("ignore:All-NaN")  # The interpreter's, when float16 overflows.
 @pytest.mark.parametrize("unit", [1e-7, 1, 1e6])
 def test_screening_in_float16_decides_no_near_tie_at_any_scale(backend, rng, unit):
     centres = rng.normal(size=(20, 32)) * unit

@@ -1,5 +1,6 @@
 """Reading the table out of a CSV file, with every cell kept as the text that it is."""
 
+import csv
 import re
 import shutil
 import tempfile
@@ -51,7 +52,7 @@ def read_delimited(path: Path, encoding: str) -> Delimited:
         with copy.open(encoding="utf-8") as lines:
             separator = _separator(lines.read(1 << 18))
             lines.seek(0)
-            widest = 1 + max(line.count(separator) for line in lines)
+            widest = _widest(path, csv.reader(lines, delimiter=separator, strict=True))
         try:
             columns = dict.fromkeys(map(str, range(widest)), "VARCHAR")
             cells = database.sql(_READ, params=[str(copy), separator, columns]).to_arrow_table()
@@ -74,6 +75,17 @@ def _separator(text: str) -> str:
         return max(Counter(line.count(mark) for line in lines if mark in line).values(), default=0)
 
     return max(SEPARATORS, key=agreeing) if any(map(agreeing, SEPARATORS)) else ","
+
+
+def _widest(path: Path, reader: Any) -> int:
+    """The most cells in a row. This also finds an open quote, after which DuckDB drops the rest."""
+    try:
+        return max(map(len, reader)) or 1
+    except csv.Error as error:
+        raise ValueError(
+            f"{path} is not well formed at or before line {reader.line_num} ({error}). "
+            "Check its quotes."
+        ) from error
 
 
 def _is_number(cell: str) -> bool:

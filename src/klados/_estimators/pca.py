@@ -170,7 +170,7 @@ class PCA(Transformer):
         place = table.rows.place
         dtype = place.working(table.rows.dtype)
         mean = place.receive(self.mean_, place.wide) + place.receive(self._mean_tail, place.wide)
-        return place.receive(self.components_, dtype), *split(mean, dtype)
+        return row_major(place.receive(self.components_, dtype)), *split(mean, dtype)
 
     def _transformation(self, table: Table) -> Callable[[Array], Array]:
         axes, head, tail = self._map(table)

@@ -51,6 +51,7 @@ def top_scores(
             b = tl.load(table + at, (centres < k)[None, :] & (depth < D)[:, None], 0.0)
             scores = tl.dot(a.to(tl.float32).to(b.dtype), b, scores, input_precision=PRECISION)
         scores += tl.load(bias + centres, centres < k, -float("inf"))[None, :]
+        scores = tl.where(scores == scores, scores, -float("inf"))  # Overflow can give NaN.
         if FORCED:
             mine = centres[None, :] == own[:, None]
             own_score += tl.sum(tl.where(mine, scores, 0.0), 1)
