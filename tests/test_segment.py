@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import klados
-from tests.samples import blobs, customers, same_groups
+from tests.samples import blobs, customers, inertia_of_labels, same_groups
 
 TABLE, GROUPS = customers()
 
@@ -172,3 +172,11 @@ class TestPlots:
             self.drawn(klados.plot.loadings(pca)).images[0].get_array().T,
             backend.host(pca.components_),
         )
+
+
+def test_clusters_found_on_a_sample_are_finished_on_all_rows():
+    X, groups = blobs(30_000, 3, 3, apart=6)
+    found = klados.segment(X)
+    assert "chosen on 20,000 of the 30,000 rows" in found.notes[0]
+    assert found.model.n_samples_trained_ == 30_000
+    assert found.model.inertia_ <= inertia_of_labels(X, groups)

@@ -19,16 +19,26 @@ class ClusterMeans:
     squares: Array
 
 
-def cluster_means(rows: Rows, labels: Labels) -> ClusterMeans:
+def means_in_one_pass(rows: Rows, labels: Labels) -> tuple[Array, Array]:
+    """Each cluster's mean and its sum of squares, which is only as accurate as that of all rows."""
     place, k = rows.place, labels.k
     xp, origin = place.xp, Moments.of(rows.probe()).mean
 
-    def sums(x: Array, codes: Array) -> Array:
+    def totals(x: Array, codes: Array) -> tuple[Array, Array]:
         x = xp.astype(x, place.wide)
         x -= origin
-        return label_sums(x, codes, xp.ones_like(x[:, 0]), k)
+        return label_sums(x, codes, xp.ones_like(x[:, 0]), k), label_totals(
+            squared_norms(x), codes, k
+        )
 
-    means = origin + rows.fold(sums, labels.codes, at_least=2 * k) / labels.sizes[:, None]
+    sums, squares = rows.fold(totals, labels.codes, at_least=2 * k)
+    means = sums / labels.sizes[:, None]
+    return origin + means, xp.abs(squares - labels.sizes * squared_norms(means))
+
+
+def cluster_means(rows: Rows, labels: Labels) -> ClusterMeans:
+    place, k, (means, _) = rows.place, labels.k, means_in_one_pass(rows, labels)
+    xp = place.xp
 
     def spreads(x: Array, codes: Array) -> tuple[Array, Array]:
         residuals = take_rows(means, codes)

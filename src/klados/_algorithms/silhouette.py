@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from klados._algorithms.cluster_scores import cluster_means
+from klados._algorithms.cluster_scores import cluster_means, means_in_one_pass
 from klados._algorithms.cosine import directions
 from klados._backend.place import Array, place_of, tiles
 from klados._backend.primitives import label_sums, manhattan, square_roots, take_rows
@@ -22,8 +22,10 @@ def silhouettes(rows: Rows, labellings: Sequence[Labels], metric: str) -> list[A
     """Each row's silhouette under each labelling. The distances are computed once for them all."""
     if metric == "cosine":
         rows = directions(rows)  # Their squared distances are 2 (1 - cos), and the 2 cancels.
-    if metric in ("cosine", "sqeuclidean"):
-        return [_from_means(rows, labels) for labels in labellings]
+        return [_from_means(rows, each, *means_in_one_pass(rows, each)) for each in labellings]
+    if metric == "sqeuclidean":
+        found = ((each, cluster_means(rows, each)) for each in labellings)
+        return [_from_means(rows, each, at.means, at.squares) for each, at in found]
     rows.require_resident(f"The {metric} silhouette", "it compares every pair of rows")
     rows.check()
     place = rows.place
@@ -49,10 +51,10 @@ def _widths(means: Array, codes: Array, sizes: Array) -> Array:
     return xp.where(size > 1, divide(other - own, xp.maximum(own, other)), 0.0)
 
 
-def _from_means(rows: Rows, labels: Labels) -> Array:
+def _from_means(rows: Rows, labels: Labels, means: Array, squares: Array) -> Array:
     """The mean squared distance to a cluster is that to its mean, plus its variance: O(nkd)."""
-    place, found = rows.place, cluster_means(rows, labels)
-    squared, variances = DistancesTo(found.means, place.wide), found.squares / labels.sizes
+    place = rows.place
+    squared, variances = DistancesTo(means, place.wide), squares / labels.sizes
 
     dtype, sizes = place.working(rows.dtype), labels.sizes
 

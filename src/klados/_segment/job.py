@@ -31,6 +31,8 @@ CONVENIENT = 5
 # With no more cells than this, the best effort takes about a second, and accidents of column order
 # seldom change its result.
 SMALL = 50_000
+# Passes over all rows for real clusters, which the sample has already found.
+FINISHING_PASSES = 3
 EXEMPLARS = 3
 TINY_SHARE = 0.005
 
@@ -74,8 +76,8 @@ def segment(
     """
     result, rng, frame = Segmentation(), generator(random_state), None
     if Frame.accepts(data):
-        frame, options = _frame(data), (encoder or TableEncoder()).get_params()
-        result.encoder = TableEncoder(**options | {"roles": roles or options["roles"]})
+        frame, given = _frame(data), (encoder or TableEncoder()).get_params()
+        result.encoder = TableEncoder(**given | {"roles": roles or given["roles"]})
         values = result.encoder._read(result.encoder._fit(frame))
         data = place_named(on or "numpy").receive(result.encoder._features(values))
         result.notes += result.encoder._notes()
@@ -92,15 +94,13 @@ def segment(
             np.sort(rng.choice(rows.n, min(rows.n, SAMPLED), replace=False))
         )
         sample = rows.take(chosen)
+        options: dict[str, Any] = {"effort": "best" if rows.n * rows.d <= SMALL else "balanced"}
         if k is None:
-            k = _choose(result, sample, rows.n, metric, rng)
-        effort = "best" if rows.n * rows.d <= SMALL else "balanced"
-        result.model = KMeans(
-            whole_number("k", k),
-            metric=metric,
-            effort=effort,
-            random_state=int(rng.integers(2**31)),
-        )
+            k, centres = _choose(result, sample, rows.n, metric, rng)
+            if centres is not None and rows.n > SAMPLED:
+                options = {"init": centres, "max_iter": FINISHING_PASSES}
+        seed = int(rng.integers(2**31))
+        result.model = KMeans(whole_number("k", k), metric=metric, random_state=seed, **options)
         result.model.fit(data)._number_by_size(data)
         result.model.labels_ = as_array(result.model.labels_)
         result._anomaly = as_array(result.model.anomaly_score(data))
@@ -123,7 +123,8 @@ def segment(
 
 def _choose(
     result: Segmentation, sample: Array, n: int, metric: str, rng: np.random.Generator
-) -> int:
+) -> tuple[int, Array]:
+    """k, and the sample's centres if its clusters are real."""
     is_table = result.encoder is not None
     most = min(MOST_SEGMENTS if is_table else MOST_TOPICS, max(2, round(n**0.5)), n)
     search = choose_k(sample, range(1, most + 1), metric=metric, random_state=rng)
@@ -131,14 +132,14 @@ def _choose(
         result.notes.append(f"k was chosen on {SAMPLED:,} of the {n:,} rows.")
     if search.natural:
         result.notes.append(f"k={search.k}. {search.verdict}")
-        return search.k
+        return search.k, search.model.cluster_centers_
     k = min(CONVENIENT if is_table else most, max(2, round(n ** (1 / 3))), most)
     k = min(k, 1 + int(np.count_nonzero(search.inertia)))  # No more than there are different rows.
     result.notes.append(
         f"The data has no natural number of segments, so k={k} is a convenience: the segments "
         "divide it usefully, but shade into each other. Set k for more or fewer."
     )
-    return k
+    return k, None
 
 
 def _cluster_notes(sizes: Array, unscaled: Array | None) -> list[str]:
