@@ -46,7 +46,9 @@ def encode(texts):
     from transformers import AutoModel, AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained(ENCODER)
-    model = AutoModel.from_pretrained(ENCODER, dtype=torch.bfloat16).eval()
+    # bfloat16 is three times as fast on a CPU that has it, and far slower on one that has not.
+    dtype = torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+    model = AutoModel.from_pretrained(ENCODER, dtype=dtype).eval()
     by_length = np.argsort([len(ids) for ids in tokenizer(texts)["input_ids"]], kind="stable")
     for batch in np.array_split(by_length, len(texts) // 128):
         tokens = tokenizer([texts[i] for i in batch], padding=True, return_tensors="pt")
@@ -77,6 +79,21 @@ def fashion():
     return np.concatenate(images).reshape(-1, 784) / np.float32(255)
 
 
+def fashion_labels():
+    """The ten kinds of garment, for each row of `fashion`."""
+    with debian_files("dataset-fashion-mnist", "usr/share/datasets/fashion-mnist") as folder:
+        files = [folder / f"{part}-labels-idx1-ubyte.gz" for part in ("train", "t10k")]
+        labels = [np.frombuffer(gzip.decompress(f.read_bytes()), "u1", offset=8) for f in files]
+    return np.concatenate(labels)
+
+
+def reduced():
+    """70,000 x 50: `fashion` after scikit-learn's PCA."""
+    from sklearn.decomposition import PCA
+
+    return PCA(50, random_state=0).fit_transform(load("fashion"))
+
+
 def tokens():
     """50,257 x 768: GPT-2's token vectors."""
     from huggingface_hub import hf_hub_download
@@ -105,12 +122,13 @@ def pixels():
 
 
 BUILDERS = {
-    build.__name__: build for build in (glosses, fashion, tokens, contexts, patches, pixels)
+    build.__name__: build
+    for build in (fashion, fashion_labels, reduced, glosses, tokens, contexts, patches, pixels)
 }
 
 
 def load(name):
-    """The named set as a float32 matrix, built on first use."""
+    """The named set, built on first use. The matrices are float32."""
     path = CACHE / f"{name}.npy"
     if not path.exists():
         print(f"building {path}", file=sys.stderr)
