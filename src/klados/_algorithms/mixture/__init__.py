@@ -1,0 +1,1 @@
+"""Mixtures of Gaussians, fitted by expectation and maximisation."""
