@@ -104,7 +104,7 @@ def _ieee_products() -> Iterator[None]:
 
 def place(device: int) -> Place:
     gpu = CupyPlace(xp, cupy.cuda.Device(device))
-    gpu.natives = {"row_major": row_major, "put": on_numpy.put}
+    gpu.natives = {"row_major": row_major, "put": on_numpy.put, "overwrite": on_numpy.overwrite}
     if int(gpu.device.compute_capability) >= 80:
         use_kernels(gpu)
     return gpu

@@ -170,6 +170,52 @@ def put(x: Array, indices: Array, values: Array) -> Array:
     return x
 
 
+def overwrite(x: Array, indices: Array, values: Array, axis: int) -> Array:
+    x[(*[slice(None)] * axis, indices)] = values
+    return x
+
+
+def label_counts(labels: Array, k: int) -> Array:
+    return np.bincount(labels, minlength=k)
+
+
+def label_minima(values: Array, labels: Array, start: Array) -> Array:
+    least = start.copy()
+    np.minimum.at(least, labels, values)
+    return least
+
+
+def lowest(x: Array, count: int) -> tuple[Array, Array]:
+    n, width = x.shape
+    x = np.ascontiguousarray(x)
+    starts, depth = np.arange(0, x.size, width)[:, None], int(0.7 * (width / count) ** 0.5)
+    if depth < 2:
+        at = _lowest_offsets(x, count)
+        return x.take(at), at - starts
+    # A minimum costs a tenth of a partition. So the columns are dealt into groups, and only the
+    # `count` groups with the lowest minima, and the columns left over, are searched.
+    groups = width // depth
+    minima = x[:, : depth * groups].reshape(n, depth, groups).min(axis=1)
+    best = _lowest_offsets(minima, count) + np.arange(n)[:, None] * (width - groups)
+    searched = (best[:, None, :] + groups * np.arange(depth)[:, None]).reshape(n, -1)
+    searched = np.concatenate([searched, starts + np.arange(depth * groups, width)], axis=1)
+    at = searched.take(_lowest_offsets(x.take(searched), count))
+    return x.take(at), at - starts
+
+
+def _lowest_offsets(x: Array, count: int) -> Array:
+    """Where each row's lowest entries are in `x.flat`. It is thrice as fast as `argpartition`."""
+    limits = np.partition(x, count - 1, axis=1)[:, count - 1, None]
+    chosen = ~(x > limits)
+    at = np.flatnonzero(chosen)
+    if len(at) > len(x) * count:
+        tied = np.flatnonzero(np.bincount(at // x.shape[1]) > count)
+        chosen[tied] = False
+        chosen[tied[:, None], np.argpartition(x[tied], count - 1, axis=1)[:, :count]] = True
+        at = np.flatnonzero(chosen)
+    return at.reshape(-1, count)
+
+
 def smallest(values: Array, count: int) -> Array:
     limit = np.partition(values, count - 1)[count - 1]
     chosen = values < limit
@@ -189,6 +235,8 @@ def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
 
 
 def manhattan(x: Array, y: Array) -> Array:
+    if x.ndim > 2:
+        return np.stack(list(map(manhattan, x, y)))
     return cdist(x, y, "cityblock").astype(x.dtype, copy=False)
 
 
@@ -212,6 +260,10 @@ NATIVES: dict[str, Callable[..., Any]] = {
     "label_totals": label_totals,
     "moved_sums": moved_sums,
     "put": put,
+    "overwrite": overwrite,
+    "label_counts": label_counts,
+    "label_minima": label_minima,
+    "lowest": lowest,
     "paired_distances": paired_distances,
     "manhattan": manhattan,
     "square_roots": square_roots,

@@ -155,6 +155,22 @@ def put(x: Array, indices: Array, values: Array) -> Array:
     return x.index_copy(-1, indices, values)
 
 
+def overwrite(x: Array, indices: Array, values: Array, axis: int) -> Array:
+    return x.index_copy_(axis, indices, values)
+
+
+def label_counts(labels: Array, k: int) -> Array:
+    return labels.new_zeros(k).index_add_(0, labels, torch.ones_like(labels))
+
+
+def label_minima(values: Array, labels: Array, start: Array) -> Array:
+    return start.scatter_reduce(0, labels, values, "amin")
+
+
+def lowest(x: Array, count: int) -> tuple[Array, Array]:
+    return tuple(x.topk(count, dim=1, largest=False, sorted=False))
+
+
 def label_sums(x: Array, labels: Array, weights: Array, k: int) -> Array:
     # On a GPU `index_put_` sorts the labels, so its sums repeat; those of `index_add_` do not.
     sums = weights.new_zeros((k, x.shape[1]))
@@ -193,6 +209,10 @@ DEVICE_NATIVES: dict[str, Callable[..., Any]] = {
     "take_rows": take_rows,
     "row_major": row_major,
     "put": put,
+    "overwrite": overwrite,
+    "label_counts": label_counts,
+    "label_minima": label_minima,
+    "lowest": lowest,
     "label_sums": label_sums,
 }
 HOST_NATIVES = {

@@ -22,6 +22,8 @@ class Place:
 
     #: Elements in one block of rows. Larger blocks mean fewer launches and more scratch memory.
     block_elements = 1 << 25
+    #: Elements in a block from which only a few of each row are picked, which favours long rows.
+    wide_block = 1 << 26
     #: Rows in one block, which bounds the scratch memory for narrow data.
     block_rows = 1 << 20
     #: A half-precision type whose products are much faster here than float32's, if there is one.
@@ -123,6 +125,7 @@ class HostPlace(Place):
     """The CPU, where a block should fit the cache."""
 
     block_elements = 1 << 19
+    wide_block = 1 << 22
     block_rows = 1 << 16
     pace = 1
 

@@ -7,6 +7,7 @@ In a place that `reads_half`, the searches and sums below also take rows in half
 accumulate in the type of their other float arguments.
 """
 
+import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -175,6 +176,44 @@ def put(x: Array, indices: Array, values: Array) -> Array:
 
 
 @primitive
+def overwrite(x: Array, indices: Array, values: Array, axis: int) -> Array:
+    """`x`, which may be changed in place, with `values` at the distinct `indices` of `axis`."""
+    xp = place_of(x).xp
+    order, values = xp.argsort(indices), xp.moveaxis(values, axis, -1)
+    changed = put(
+        xp.moveaxis(x, axis, -1), xp.take(indices, order), xp.take(values, order, axis=-1)
+    )
+    return xp.moveaxis(changed, -1, axis)
+
+
+@primitive
+def label_counts(labels: Array, k: int) -> Array:
+    """How often each label in `range(k)` occurs."""
+    place = place_of(labels)
+    ends = place.xp.searchsorted(place.xp.sort(labels), place.arange(k + 1))
+    return ends[1:] - ends[:-1]
+
+
+@primitive
+def label_minima(values: Array, labels: Array, start: Array) -> Array:
+    """For each label, the least of its entry in `start` and the values that have it."""
+    place = place_of(values)
+    xp, every = place.xp, place.arange(start.shape[0])
+    values, labels = xp.concat([start, values]), xp.concat([every, labels])
+    order = xp.argsort(values)
+    order = xp.take(order, xp.argsort(xp.take(labels, order), stable=True))
+    return xp.take(values, xp.take(order, xp.searchsorted(xp.take(labels, order), every)))
+
+
+@primitive
+def lowest(x: Array, count: int) -> tuple[Array, Array]:
+    """The `count` lowest entries of each row, and their columns, in no particular order."""
+    xp = place_of(x).xp
+    columns = xp.argsort(x, axis=1, stable=False)[:, :count]
+    return xp.take_along_axis(x, columns, axis=1), columns
+
+
+@primitive
 def smallest(values: Array, count: int) -> Array:
     """The ascending indices of the `count` smallest values. Ties go to the lowest index."""
     xp = place_of(values).xp
@@ -202,10 +241,14 @@ def top_eigenpairs(matrix: Array, count: int) -> tuple[Array, Array]:
 
 @primitive
 def manhattan(x: Array, y: Array) -> Array:
-    """The sum of absolute differences between each row of `x` and each row of `y`."""
+    """The sum of absolute differences between each row of `x` and each row of `y`.
+
+    Both may be stacks of matrices, as in `product`.
+    """
     place = place_of(x)
-    xp, most = place.xp, place.block_elements // (y.shape[0] * y.shape[1])
-    return xp.concat([xp.sum(xp.abs(x[at, None, :] - y), axis=2) for at in tiles(x.shape[0], most)])
+    xp, blocks = place.xp, tiles(x.shape[-2], place.block_elements // math.prod(y.shape))
+    parts = [xp.sum(xp.abs(x[..., at, None, :] - y[..., None, :, :]), axis=-1) for at in blocks]
+    return xp.concat(parts, axis=-2)
 
 
 @primitive
@@ -218,3 +261,21 @@ def square_roots(x: Array) -> Array:
 def take_rows(x: Array, indices: Array) -> Array:
     """`x[indices]`, for indices that are not negative."""
     return place_of(x).xp.take(x, indices, axis=0)
+
+
+def gather(x: Array, indices: Array) -> Array:
+    """`take_rows`, for indices of any shape."""
+    xp = place_of(x).xp
+    return xp.reshape(take_rows(x, xp.reshape(indices, (-1,))), (*indices.shape, *x.shape[1:]))
+
+
+def positions(mask: Array) -> Array:
+    """Where the flattened `mask` is true. This waits for the device."""
+    xp = place_of(mask).xp
+    return xp.nonzero(xp.reshape(mask, (-1,)))[0]
+
+
+def select(mask: Array, *arrays: Array) -> list[Array]:
+    """The rows of each array where `mask` is true."""
+    kept = positions(mask)
+    return [take_rows(array, kept) for array in arrays]

@@ -25,6 +25,12 @@ def not_negative(name: str, value: Any) -> float:
     return float(value)
 
 
+def positive(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise ValueError(f"{name} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
 def rising_pair(name: str, value: Any) -> tuple[float, float]:
     if np.shape(value) != (2,) or not value[0] < value[1]:
         raise ValueError(f"{name} must be a pair (low, high) with low < high, not {value!r}.")

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
 from klados._backend.place import Array
+from klados._backend.threads import own_threads
 from klados._data.progress import progress
 from klados._data.table import Table, read_table
 
@@ -74,6 +75,24 @@ class Estimator(Saveable, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self._allows_nan
         return tags
+
+
+class Clusterer(ClusterMixin, Estimator):
+    """An estimator that labels the rows that it is fitted on. Subclasses supply `_fit`."""
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        """Cluster `X`, an array or frame of shape (n_samples, n_features). `y` is ignored."""
+        self.fit_predict(X)
+        return self
+
+    def fit_predict(self, X: Any, y: None = None, **fit_parameters: Any) -> Any:
+        """`fit`, and return `labels_`: as a series with the frame's index, if `X` is a frame."""
+        with self._fitting(X) as table, own_threads(table.rows.place):
+            self._fit(table, **fit_parameters)
+            return table.vector(self.labels_, "cluster")
+
+    def _fit(self, table: Table) -> None:
+        raise NotImplementedError
 
 
 class Transformer(TransformerMixin, Estimator):

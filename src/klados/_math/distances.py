@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from klados._backend.place import Array, DType, place_of, tiles
-from klados._backend.primitives import all_finite, product, put, squared_norms, take_rows
+from klados._backend.primitives import all_finite, gather, product, put, squared_norms, take_rows
 
 # |mean|^2 / variance past which rows are centred: it trades a copy of each block against digits.
 FAR_FROM_ORIGIN = 4.0
@@ -72,6 +72,18 @@ def direct_squared_distances(x: Array, y: Array) -> Array:
         difference = x[tile, None, :] - y
         parts.append(xp.sum(difference * difference, axis=2))
     return xp.concat(parts)
+
+
+def listed_squares(x: Array, at: Array, y: Array, rows: Array, *, manhattan: bool = False) -> Array:
+    """The squared distance from `x[at[i]]` to `y[rows[i, j]]`, from differences in the widest float."""
+    place, d, parts = place_of(x), x.shape[1], []
+    xp = place.xp
+    for tile in tiles(rows.shape[0], place.block_elements // (4 * rows.shape[1] * d)):
+        gaps = place.cast(gather(y, rows[tile, :]), place.wide)
+        gaps -= place.cast(take_rows(x, at[tile]), place.wide)[:, None, :]
+        gaps = xp.reshape(gaps, (-1, d))
+        parts.append(xp.sum(xp.abs(gaps), axis=1) ** 2 if manhattan else squared_norms(gaps))
+    return xp.reshape(xp.concat(parts), rows.shape)
 
 
 class DistancesTo:

@@ -1,0 +1,1 @@
+"""Trees of clusters, built by merging or by splitting, and the ways to cut them."""

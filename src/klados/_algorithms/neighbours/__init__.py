@@ -1,0 +1,1 @@
+"""Exact and approximate neighbours, from dense products between tiles of rows."""

@@ -1,0 +1,193 @@
+"""The one index behind every neighbour search.
+
+Rows are sketched in a few principal axes, where no distance is longer than it really is, and tiled
+by that sketch. Boxes rule out pairs of tiles. For the rest, one product gives a lower bound on each
+squared distance. Whatever is reported is measured again from plain differences.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from klados._algorithms.neighbours.tiling import Tiling, Wanted
+from klados._backend.place import Array, DType, place_of, tiles, to_host
+from klados._backend.primitives import gather, manhattan, product, squared_norms, take_rows
+from klados._backend.threads import ordered_map
+from klados._data.progress import advance
+from klados._data.rows import Rows
+from klados._math.distances import SAFE_SQUARES, Coordinates, epsilon, listed_squares
+
+Result = TypeVar("Result")
+
+SKETCH_AXES = 8
+# Rows in a tile, up to each number of columns. Small tiles prune well, large ones multiply fast.
+TILE_ROWS = {3: 32, 4: 64, 12: 128, 128: 256, np.inf: 512}
+# Up to this many rows are a single tile.
+UNTILED = 384
+# float32 screens if its error is below this share of the squared distance between neighbours.
+TOLERABLE = 2e-3
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """Points as the index sees them."""
+
+    points: Array
+    tiling: Tiling
+    #: Each slot's centred row, then 1, then its squared length less the rounding error.
+    table: Array
+
+
+class Index:
+    def __init__(self, points: Array, *, manhattan: bool = False, wide: bool = False) -> None:
+        """`wide` screens in the widest float, for callers that use the bounds as they are."""
+        place = self.place = place_of(points)
+        xp, (self.n, self.d), self._manhattan = place.xp, points.shape, manhattan
+        self.points = points
+        probe = place.cast(Rows.of(points).probe(), place.wide)
+        # The median of a few rows is not dragged off by an outlier, and keeps whole numbers whole.
+        few = probe[:: max(1, probe.shape[0] // 15), :]
+        self._origin = xp.sort(few, axis=0)[few.shape[0] // 2, :]
+        self._axes = _leading_axes(probe - self._origin) if self.d > SKETCH_AXES else None
+        size = next(rows for columns, rows in TILE_ROWS.items() if self.d <= columns)
+        self.tile_rows = size if self.n > UNTILED else UNTILED
+        tiling, norms = self._tiling(points, self.tile_rows)
+        narrow = not (wide or manhattan) and self._resolves(points, tiling, norms)
+        self.dtype: DType = xp.float32 if narrow else place.wide
+        self.own = self._tiled(points, tiling)
+        #: The row in each slot, with -1 for a copy. One more tile, all blank, pads lists of tiles.
+        blank = place.full((1, tiling.size), -1, xp.int64)
+        self.rows = xp.concat([xp.where(tiling.real, tiling.rows, -1), blank])
+
+    def rounding(self, dtype: DType | None = None) -> float:
+        """A bound is short by at most twice this share of the two squared lengths."""
+        return (self.d + 16) * epsilon(self._origin, self.dtype if dtype is None else dtype)
+
+    def tiled(self, queries: Array) -> Tiled:
+        if queries is self.points:
+            return self.own
+        # Few queries lie far apart, so a tile of them must be small to have a small box.
+        share = min(1, queries.shape[0] / self.n) if self._axes is None else 1
+        return self._tiled(queries, self._tiling(queries, max(1, int(self.tile_rows * share)))[0])
+
+    def _tiling(self, points: Array, size: int) -> tuple[Tiling, Array]:
+        place, xp = self.place, self.place.xp
+
+        def sketched(x: Array) -> Array:
+            x = place.cast(x, place.wide) - self._origin
+            sketch = x if self._axes is None else product(x, self._axes)
+            return xp.concat([sketch, squared_norms(x)[:, None]], axis=1)
+
+        found = Rows.of(points).map(sketched).T
+        norms = found[-1, :]
+        if not float(xp.max(norms)) < float(xp.finfo(place.wide).max) / 16:
+            raise ValueError("X's values are too large to square. Divide X by a constant.")
+        return Tiling(found[:-1, :], self.rounding(place.wide) * xp.sqrt(norms), size), norms
+
+    def _resolves(self, points: Array, tiling: Tiling, norms: Array) -> bool:
+        """Whether float32 can tell the neighbours within most tiles apart."""
+        place, xp = self.place, self.place.xp
+        rows = tiling.rows[:: max(1, tiling.count // 16), :]
+        rows = rows[:, :: max(1, self.d // 64)]
+        squares = self.squares(points, rows[:, 0], rows)
+        near = xp.min(xp.where(squares > 0, squares, xp.inf), axis=1)
+        error = self.rounding(xp.float32) * take_rows(norms, rows[:, 0])
+        clear = xp.mean(place.cast(error < TOLERABLE * near, place.wide))
+        least, most = float(xp.min(near)), float(xp.max(norms))
+        return float(clear) >= 0.75 and least > SAFE_SQUARES[0] and most < SAFE_SQUARES[1]
+
+    def _tiled(self, points: Array, tiling: Tiling) -> Tiled:
+        place, xp = self.place, self.place.xp
+        coordinates = Coordinates(self._origin, self.dtype)
+        shrink = 0.0 if self._manhattan else 1 - self.rounding()
+        table = place.full((tiling.count + 1, tiling.size, self.d + 2), 1, self.dtype)
+        table[-1, :, -1] = xp.inf
+
+        def fill(at: slice) -> None:
+            x = coordinates.of(take_rows(points, xp.reshape(tiling.rows[at, :], (-1,))))
+            norms = xp.reshape(shrink * squared_norms(x), (-1, tiling.size))
+            table[at, :, :-2] = xp.reshape(x, (-1, tiling.size, self.d))
+            table[at, :, -1] = xp.where(tiling.real[at, :], norms, xp.inf)
+
+        most = place.block_elements // (tiling.size * self.d)
+        list(ordered_map(place, fill, tiles(tiling.count, most)))
+        return Tiled(points, tiling, table)
+
+    def lefts(self, queries: Tiled, at: Array) -> Array:
+        """The query tiles `at`, ready for `bounds`."""
+        xp, table = self.place.xp, take_rows(queries.table, at)
+        rows = table[..., :-2] if self._manhattan else -2 * table[..., :-2]
+        return xp.concat([rows, table[..., -1:], table[..., -2:-1]], axis=2)
+
+    def rights(self, lists: Array) -> Array:
+        """The slots of the tiles in each of `lists`, end to end."""
+        return self.place.xp.reshape(
+            gather(self.own.table, lists), (lists.shape[0], -1, self.d + 2)
+        )
+
+    def bounds(self, lefts: Array, rights: Array) -> Array:
+        """Lower bounds on the squared distances between stacks of rows. A copy's is infinite."""
+        if not self._manhattan:
+            return product(lefts, self.place.xp.matrix_transpose(rights))
+        squares = manhattan(lefts[..., :-2], rights[..., :-2])
+        squares *= squares
+        squares += lefts[..., -2:-1] + rights[:, None, :, -1]
+        return squares
+
+    def squares(self, queries: Array, at: Array, rows: Array) -> Array:
+        """The squared distance from each of the `queries` numbered `at` to each of its `rows`."""
+        return listed_squares(queries, at, self.points, rows, manhattan=self._manhattan)
+
+    def visit(
+        self, queries: Tiled, wanted: Wanted, job: Callable[[Array, Array], Result]
+    ) -> Iterator[Result]:
+        """`job(tiles, lists)` for batches of query tiles, each with its list of `wanted` tiles."""
+        place = self.place
+        for own, others, _ in self.own.tiling.pairs(queries.tiling, wanted):
+            batches = self._batches(own, others, queries.tiling.size)
+            results = ordered_map(place, lambda batch: job(*batch), batches)
+            for (at, _), result in zip(batches, results, strict=True):
+                advance(at.shape[0] * queries.tiling.size)
+                yield result
+
+    def _batches(self, own: Array, others: Array, size: int) -> list[tuple[Array, Array]]:
+        """Pairs of tiles as padded lists, with lists of like length in one batch."""
+        place, xp = self.place, self.place.xp
+        at, lengths = map(to_host, xp.unique_counts(own))
+        order = np.argsort(at)
+        at, lengths = at[order], lengths[order]
+        starts, order = np.cumsum(lengths) - lengths, np.argsort(-lengths, stable=True)
+        others = xp.concat([others, place.full(1, self.own.tiling.count, others.dtype)])
+        batches, pair = [], max(size, self.d) * self.own.tiling.size
+        while len(order):
+            longest = int(lengths[order[0]])
+            batch = order[: max(1, place.block_elements // (longest * pair))]
+            batch = batch[lengths[batch] >= 0.7 * longest - 4]
+            steps, order = np.arange(longest), order[len(batch) :]
+            picks = np.where(
+                steps < lengths[batch, None], starts[batch, None] + steps, own.shape[0]
+            )
+            batches.append((place.receive(at[batch]), gather(others, place.receive(picks))))
+        return batches
+
+    def pieces(self, queries: Tiled, lists: Array) -> list[Array]:
+        """A batch's `lists`, cut short enough for `bounds`."""
+        pair = lists.shape[0] * max(queries.tiling.size, self.d) * self.own.tiling.size
+        most = self.place.wide_block // pair
+        return [lists[:, at] for at in tiles(lists.shape[1], most)]
+
+
+def _leading_axes(x: Array) -> Array:
+    """Orthonormal columns near the leading principal axes. Any such columns give true bounds."""
+    place = place_of(x)
+    xp = place.xp
+    x = x - xp.mean(x, axis=0)
+    x = x / (float(xp.max(xp.abs(x))) or 1.0)
+    axes = place.receive(np.random.default_rng(0).normal(size=(x.shape[1], SKETCH_AXES)), x.dtype)
+    for _ in range(4):
+        axes = xp.linalg.qr(product(x.T, product(x, axes)))[0]
+    return axes

@@ -1,0 +1,45 @@
+"""The pairs of rows that lie within a radius of each other."""
+
+from klados._algorithms.neighbours.index import Index, Tiled
+from klados._backend.place import Array
+from klados._backend.primitives import gather, positions, put, select, take_rows
+
+
+def close_pairs(
+    index: Index, queries: Tiled, tiles: Array, lists: Array, limit: float
+) -> list[Array]:
+    """The queries in `tiles`, and rows in their `lists`, at a squared distance of `limit` or less."""
+    xp, lefts, rights = index.place.xp, index.lefts(queries, tiles), index.rights(lists)
+    bounds = index.bounds(lefts, rights)
+    (_, height, width), at = bounds.shape, positions(bounds <= limit * (1 + index.rounding()))
+    slots = at // width
+    others = at - (slots - slots // height) * width
+    own = gather(xp.reshape(take_rows(queries.tiling.rows, tiles), (-1,)), slots)
+    rows = take_rows(xp.reshape(gather(index.rows, lists), (-1,)), others)
+    norms = xp.concat([lefts[..., -2], rights[..., -1]], axis=1)
+    error = index.rounding() * (5 * xp.max(xp.where(norms < xp.inf, norms, 0.0)) + limit)
+    sure = take_rows(xp.reshape(bounds, (-1,)), at) < limit - error
+    doubtful = positions(~sure)
+    if doubtful.shape[0] == 0:
+        return [own, rows]
+    pairs = take_rows(own, doubtful), take_rows(rows, doubtful)[:, None]
+    return select(
+        put(sure, doubtful, index.squares(queries.points, *pairs)[:, 0] <= limit), own, rows
+    )
+
+
+def within(index: Index, queries: Array, limit: float) -> list[Array]:
+    """Every query and row at a squared distance of `limit` or less, and that distance."""
+    place, xp, tiled = index.place, index.place.xp, index.tiled(queries)
+
+    def find(tiles: Array, lists: Array) -> list[list[Array]]:
+        found = []
+        for piece in index.pieces(tiled, lists):
+            own, rows = close_pairs(index, tiled, tiles, piece, limit)
+            found.append([own, rows, index.squares(queries, own, rows[:, None])[:, 0]])
+        return found
+
+    nothing = [place.full(0, 0, dtype) for dtype in (xp.int64, xp.int64, place.wide)]
+    batches = index.visit(tiled, lambda level, tiles, nodes, gaps: gaps <= limit, find)
+    parts = (part for batch in batches for part in batch)
+    return [xp.concat(column) for column in zip(nothing, *parts, strict=True)]
