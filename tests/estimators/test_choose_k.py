@@ -3,10 +3,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.mixture import GaussianMixture
 
 import klados
 from benchmarks import generated
 from klados._algorithms.choosing.bends import bends
+from klados._algorithms.choosing.search import DECIDING_ROWS
 from tests.samples import blobs, same_groups, squared_distances
 
 METHODS = ["auto", "elbow", "silhouette", "calinski_harabasz", "davies_bouldin", "gap"]
@@ -153,3 +155,41 @@ def test_clusters_below_the_range_are_pointed_out():
 
 def test_a_perfect_clustering_has_the_best_variance_ratio():
     assert klados.choose_k(np.repeat(np.eye(3), 20, 0), range(1, 6), "calinski_harabasz").k == 3
+
+
+def test_bic_counts_slanted_clusters_and_gives_their_mixture(backend):
+    points, groups = blobs(150, 2, 3)
+    data = backend.array(slanted := points @ [[9, 8], [0, 1]] + 100)
+    search = klados.choose_k(data, range(2, 5), "bic", random_state=0)
+    assert search.k == search.model.n_components == 3
+    assert same_groups(backend.host(search.model.predict(data)), groups)
+    means = [slanted[groups == j].mean(axis=0) for j in range(3)]
+    expected = GaussianMixture(3, means_init=means, tol=1e-6, random_state=0).fit(slanted)
+    assert search.scores["bic"][1] == pytest.approx(expected.bic(slanted), rel=1e-4)
+    assert search.reason.startswith("The BIC of full Gaussians is lowest at k=3")
+
+
+@pytest.mark.parametrize("kind", ["full", "tied", "diag", "spherical"])
+def test_bic_says_1_for_one_gaussian_however_many_components_collapse(rng, kind):
+    search = klados.choose_k(
+        rng.normal(size=(40, 6)), [1, 2, 3, 12, 36], "bic", covariance_type=kind, random_state=0
+    )
+    assert search.k == 1
+    assert search.model.covariance_type == kind
+    assert np.isnan(search.scores["bic"][-1])
+    assert "too few rows" in search.reason
+
+
+def test_bic_on_a_sample_says_so_and_refines_the_model_on_all_rows(monkeypatch):
+    monkeypatch.setitem(DECIDING_ROWS, "bic", 200)
+    search = klados.choose_k(klados.Stream(X), range(3, 6), "bic", random_state=0)
+    assert (search.k, search.sampled) == (4, {"bic": 200})
+    assert "The BIC is from 200 sampled rows" in search.reason
+    assert_allclose(search.model.weights_, 0.25)
+
+
+def test_bic_names_what_it_cannot_do(rng):
+    with pytest.raises(ValueError, match="no cosine metric"):
+        klados.choose_k(X, method="bic", metric="cosine")
+    with pytest.raises(ValueError, match=r"too few rows for full covariances.*'diag'"):
+        klados.choose_k(rng.normal(size=(9, 20)), method="bic")

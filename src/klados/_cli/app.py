@@ -69,7 +69,10 @@ def cluster(
 def choose_k(
     file: File,
     max_k: Annotated[int | None, Option(help="The largest k to try.")] = None,
-    method: Annotated[str, Option(help="auto, elbow, silhouette, gap, ...")] = "auto",
+    method: Annotated[str, Option(help="auto, elbow, silhouette, gap, bic, ...")] = "auto",
+    covariance_type: Annotated[
+        str, Option(help="For bic: full, tied, diag or spherical.")
+    ] = "full",
     metric: Metric = "euclidean",
     on: On = "auto",
     seed: Seed = 0,
@@ -81,7 +84,8 @@ def choose_k(
 ) -> None:
     """Say how many clusters there are, or that there are none."""
     reading = _commands().Reading(on, column, encoding, decimal, day_first, role)
-    _commands().choose_k(file, reading, max_k, method=method, metric=metric, random_state=seed)
+    options = {"method": method, "covariance_type": covariance_type, "metric": metric}
+    _commands().choose_k(file, reading, max_k, random_state=seed, **options)
 
 
 @app.command()

@@ -131,7 +131,8 @@ def predict(model_path: Path, path: Path, reading: Reading, out: Path | None) ->
         data = _numbers_of(source, reading)
     if hasattr(model, "steps"):
         data, model = model[:-1].transform(data) if len(model) > 1 else data, model[-1]
-    _write_labels(source, model.predict(data), model.anomaly_score(data), out)
+    anomaly = model.anomaly_score(data) if hasattr(model, "anomaly_score") else None
+    _write_labels(source, model.predict(data), anomaly, out)
 
 
 def _numbers_of(source: Input, reading: Reading) -> Any:
@@ -143,8 +144,10 @@ def _numbers_of(source: Input, reading: Reading) -> Any:
 
 
 def _write_labels(source: Input, labels: Any, anomaly: Any, out: Path | None) -> None:
-    labels, anomaly = klados.move(labels, "numpy"), klados.move(anomaly, "numpy")
+    columns = {"cluster": klados.move(labels, "numpy")}
+    if anomaly is not None:
+        columns["anomaly"] = klados.move(anomaly, "numpy").round(4)
     if out is not None and out.suffix.lower() == ".npy":
-        write_npy([labels], len(labels), out)
+        write_npy([columns["cluster"]], len(labels), out)
     else:
-        write_output(source, ["cluster", "anomaly"], [[labels, anomaly.round(4)]], out)
+        write_output(source, list(columns), [list(columns.values())], out)

@@ -7,12 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from klados._algorithms.choosing import bic
 from klados._algorithms.choosing.search import METHODS, Question, search
+from klados._algorithms.mixture.em import Climb
+from klados._algorithms.mixture.gaussians import KINDS
 from klados._data.frames import new_frame
 from klados._data.parameters import generator, one_of, whole_number
 from klados._data.table import read_table
 from klados._estimators.base import working_on
 from klados._estimators.kmeans import KMeans
+from klados._estimators.mixture import GaussianMixture
 
 # The default range ends here, or at the square root of the number of rows if that is less.
 DEFAULT_MOST = 30
@@ -26,15 +30,15 @@ class KSearch:
     ----------
     k : int
         The chosen number of clusters.
-    model : KMeans
-        Fitted with `k` clusters.
+    model : KMeans or GaussianMixture
+        Fitted with `k` clusters. It is a mixture only for `method="bic"`.
     verdict : str
         Why this k, and how sure that is. `reason` adds what was measured on a sample.
     natural : bool or None
         Whether the data itself singles out `k`. Only `method="auto"` can tell; the others give
         `None`.
     ks, inertia : NumPy array
-        The values tried, and the inertia over all rows for each. It never rises.
+        The values tried, and the k-means inertia over all rows for each. It never rises.
     scores : dict of NumPy arrays
         Each score for each k, with NaN where it is undefined. A name ending in "_error" holds
         standard errors.
@@ -43,7 +47,7 @@ class KSearch:
     """
 
     k: int
-    model: KMeans
+    model: KMeans | GaussianMixture
     verdict: str
     natural: bool | None
     method: str
@@ -90,6 +94,7 @@ def choose_k(
     metric: str = "euclidean",
     reference: str = "pca",
     n_references: int = 10,
+    covariance_type: str = "full",
     random_state: Any = None,
 ) -> KSearch:
     """Find how many clusters `X` has, or that it has none.
@@ -99,15 +104,17 @@ def choose_k(
     X : array or frame of shape (n_samples, n_features)
     ks : iterable of int, optional
         The values to try. By default, 1 up to the square root of the number of rows, at most 30.
-    method : {"auto", "elbow", "silhouette", "calinski_harabasz", "davies_bouldin", "gap"}
+    method : {"auto", "elbow", "silhouette", "calinski_harabasz", "davies_bouldin", "gap", "bic"}
         "auto" takes the largest k at which the inertia curve bends and the density dips between
         all neighbouring clusters, and gives 1 if it dips nowhere. The others take the best k by
-        that one measure.
+        that one measure. "bic" fits Gaussian mixtures, and so suits long or overlapping clusters.
     metric : {"euclidean", "cosine"}, default="euclidean"
     reference : {"pca", "box"}, default="pca"
         For "gap": whether the uniform noise fills a box along the principal axes or the columns.
     n_references : int, default=10
         For "gap": how many sets of noise to cluster.
+    covariance_type : {"full", "tied", "diag", "spherical"}, default="full"
+        For "bic": the kind of `GaussianMixture`.
     random_state : int, Generator or None, default=None
 
     Examples
@@ -117,6 +124,10 @@ def choose_k(
     >>> choose_k(blobs, random_state=0).k, choose_k(blobs[:100], random_state=0).k
     (3, 1)
     """
+    if method == "bic" and metric == "cosine":
+        raise ValueError(
+            "method='bic' fits Gaussians, which have no cosine metric. Choose another method."
+        )
     return _search(
         X,
         ks,
@@ -125,6 +136,7 @@ def choose_k(
         random_state,
         aligned=one_of("reference", reference, ("pca", "box")) == "pca",
         references=whole_number("n_references", n_references, least=2),
+        covariances=one_of("covariance_type", covariance_type, KINDS),
     )
 
 
@@ -147,16 +159,27 @@ def elbow(
 def _search(
     X: Any, ks: Iterable[int] | None, method: str, metric: str, random_state: Any, **options: Any
 ) -> KSearch:
-    model = KMeans(metric=metric, random_state=random_state)
+    kmeans = KMeans(metric=metric, random_state=random_state)
     with working_on(read_table(X), "choose_k") as table:
         tried = _values(ks, table.rows.source.count_up_to)
-        question = Question(tried, method, model._is_cosine(), **options)
-        answer = search(model._rows(table), question, generator(random_state))
-        model.n_clusters = answer.choice.k
-        model._keep(answer.clustering)
+        question = Question(tried, method, kmeans._is_cosine(), **options)
+        answer = search(kmeans._rows(table), question, generator(random_state))
+        model: KMeans | GaussianMixture
+        if isinstance(answer.fit, Climb):
+            model = GaussianMixture(
+                answer.choice.k,
+                covariance_type=question.covariances,
+                tol=bic.TOLERANCE,
+                max_iter=bic.STEPS,
+                random_state=random_state,
+            )
+            model._keep(answer.fit, table)
+        else:
+            model = kmeans.set_params(n_clusters=answer.choice.k)
+            kmeans._keep(answer.fit)
         model._remember_columns(table)
     scores = dict(answer.columns)
-    inertia = model._objective(scores.pop("inertia"))
+    inertia = kmeans._objective(scores.pop("inertia"))
     return KSearch(
         k=answer.choice.k,
         model=model,
@@ -175,6 +198,7 @@ _SAMPLE_NOTES = {
     "centres": " The sweep trained on {:,} sampled rows; each inertia covers all rows.",
     "silhouette": " The silhouette is from {:,} sampled rows; see scores['silhouette_error'].",
     "gap": " The gap is from {:,} sampled rows; see scores['gap_error'].",
+    "bic": " The BIC is from {:,} sampled rows; the model is then refined on all rows.",
 }
 
 

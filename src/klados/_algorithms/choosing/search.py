@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from klados._algorithms.choosing import rules
+from klados._algorithms.choosing import bic, rules
 from klados._algorithms.choosing.gap import gap_statistic
 from klados._algorithms.choosing.structure import by_structure
 from klados._algorithms.choosing.sweep import Fit, Sweep, sweep
@@ -14,16 +14,18 @@ from klados._algorithms.kmeans.assignment import assign, label
 from klados._algorithms.kmeans.effort import EFFORTS
 from klados._algorithms.kmeans.fit import Clustering, Settings, kmeans
 from klados._algorithms.kmeans.workspace import Workspace
+from klados._algorithms.mixture.em import Climb, em
+from klados._algorithms.mixture.starts import Start
 from klados._algorithms.silhouette import silhouettes
 from klados._backend.place import Array, to_host
 from klados._backend.threads import own_threads
 from klados._data.labels import read_labels
 from klados._data.rows import Rows
 
-METHODS = ("auto", "elbow", "silhouette", "calinski_harabasz", "davies_bouldin", "gap")
+METHODS = ("auto", "elbow", "silhouette", "calinski_harabasz", "davies_bouldin", "gap", "bic")
 # Rows behind a score that takes quadratic time or many sweeps: when it decides, and when it is
 # only shown.
-DECIDING_ROWS = {"silhouette": 10_000, "gap": 5_000}
+DECIDING_ROWS = {"silhouette": 10_000, "gap": 5_000, "bic": 20_000}
 SHOWN_ROWS = 2_000
 # Values of k below this are fitted even if not asked for, in case the clusters are there.
 CHEAP_KS = 12
@@ -38,6 +40,7 @@ class Question:
     all_scores: bool = True
     aligned: bool = True
     references: int = 10
+    covariances: str = "full"
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,8 @@ class Answer:
     columns: dict[str, Array]
     #: How many rows stand behind each figure that does not cover them all.
     sampled: dict[str, int]
-    clustering: Clustering
+    #: The fit for the chosen k: a mixture if the method is "bic", and else k-means.
+    fit: Clustering | Climb
 
 
 def search(rows: Rows, question: Question, rng: np.random.Generator) -> Answer:
@@ -59,19 +63,21 @@ def search(rows: Rows, question: Question, rng: np.random.Generator) -> Answer:
         swept = sweep(space, sorted({*ks, *beyond}), rng)
         columns, sampled = _slow_scores(swept, question, rng)
         sampled["centres"] = swept.sample.x.shape[0]
-        choice = _choose(swept, ks, method, columns | _quick_scores(swept, ks), rng)
-        clustering = _final_fit(swept, choice.k, rng)
-        swept = swept.with_fit(Fit.of(clustering.assignment))
+        fit: Clustering | Climb
+        if method == "bic":
+            choice, fit, columns["bic"], sampled["bic"] = _best_mixture(rows, question, rng)
+        else:
+            choice = _choose(swept, ks, method, columns | _quick_scores(swept, ks), rng)
+            fit = _final_fit(swept, choice.k, rng)
+            swept = swept.with_fit(Fit.of(fit.assignment))
         columns = _quick_scores(swept, ks) | columns
-    lowest = 1 if method in ("auto", "gap") else 2
+    lowest = 1 if method in ("auto", "gap", "bic") else 2
     if 1 < choice.k == ks[-1] < rows.n or choice.k == ks[0] > lowest:
         edge = " That is at the edge of the range, so try a wider one."
         choice = replace(choice, reason=choice.reason + edge)
     if ks[-1] - ks[0] >= len(ks):
         choice = replace(choice, reason=f"{choice.reason} The best k may lie between those tried.")
-    return Answer(
-        choice, columns, {n: size for n, size in sampled.items() if size < rows.n}, clustering
-    )
+    return Answer(choice, columns, {n: size for n, size in sampled.items() if size < rows.n}, fit)
 
 
 def _choose(
@@ -100,6 +106,20 @@ def _final_fit(swept: Sweep, k: int, rng: np.random.Generator) -> Clustering:
         return refined
     kept = assign(space.source, space.source_weights, start.centres)
     return Clustering(kept, refined.passes, swept.sample.x.shape[0])
+
+
+def _best_mixture(
+    rows: Rows, question: Question, rng: np.random.Generator
+) -> tuple[rules.Choice, Climb, Array, int]:
+    """The choice, its mixture refined on all rows, each k's BIC, and the rows behind those."""
+    ks, kind = question.ks, question.covariances
+    sample = _subset(rows, max(DECIDING_ROWS["bic"], 20 * ks[-1]), rng)
+    climbs, scores = bic.mixtures(sample, ks, kind, rng)
+    choice = bic.by_bic(ks, scores, kind)
+    climb = climbs[choice.k]
+    if sample.n < rows.n:
+        climb = em(rows, Start(climb.mixture, climb.floor), bic.STEPS, bic.TOLERANCE)
+    return choice, climb, scores, sample.n
 
 
 def _quick_scores(swept: Sweep, ks: Sequence[int]) -> dict[str, Array]:

@@ -7,8 +7,8 @@ from klados._backend.place import Array, DType, place_of, tiles, to_host
 from klados._backend.primitives import column_sums, product, row_major, take_rows
 from klados._math.distances import epsilon
 
-# Differences held at once, as a share of a block: they and their products should stay in cache.
-TILE_SHARE = 1 / 8
+# Differences held at once, as a share of a block. It trades the cache against small calls.
+TILE_SHARE = 1 / 2
 # A product needs this many rows to run at full speed.
 FEWEST_ROWS = 512
 # A triangular factor is applied in bands of about this many columns, each without its zeros.
@@ -46,7 +46,7 @@ class Direct:
 
     def _half_squares(self, columns: Array, group: slice) -> Array:
         """Half the squared Mahalanobis distances from the components in `group`."""
-        place, differences, total = place_of(columns), columns - self._means[group, :, None], None
+        differences, total = columns - self._means[group, :, None], None
         for band in self._bands:
             if self._matrices:
                 factors = self._factors[group, band, : band.stop]

@@ -7,7 +7,7 @@ from klados._algorithms.mixture.direct import Direct
 from klados._algorithms.mixture.expanded import Expanded
 from klados._algorithms.mixture.gaussians import Mixture, Sums, diagonals
 from klados._backend.place import Array, DType, place_of, tiles, to_host
-from klados._backend.primitives import all_finite, put, take_rows
+from klados._backend.primitives import all_finite, column_sums, put, take_rows
 from klados._data.rows import Rows, total
 from klados._math.distances import SAFE_SQUARES, epsilon
 
@@ -40,7 +40,7 @@ class Evaluator(Protocol):
 def evaluator(mixture: Mixture, rows: Rows) -> Evaluator:
     """The quickest way to evaluate `mixture` that rounding does not spoil."""
     place, d, working = rows.place, rows.d, rows.place.working(rows.dtype)
-    xp, origin = place.xp, mixture.weights @ mixture.means
+    xp, origin = place.xp, column_sums(mixture.means, mixture.weights)
     variances, precisions = diagonals(mixture.covariances), diagonals(mixture.precisions)
     # By these factors rounding grows in a sum of squares about the mean, and about the origin.
     offsets = mixture.means - origin

@@ -12,6 +12,7 @@ from klados._algorithms.kmeans.workspace import Workspace
 from klados._algorithms.mixture.direct import sums_around
 from klados._algorithms.mixture.gaussians import Mixture, Sums, diagonals, regularised
 from klados._backend.place import Array, tiles
+from klados._backend.primitives import column_sums
 from klados._data.rows import Rows, Where, total
 from klados._math.affine import Affine
 from klados._math.distances import epsilon
@@ -79,7 +80,7 @@ class Starter:
         def of_tile(x: Array, row: int) -> Sums:
             return sums_around(pivots, x, shares(x, row), matrices=kind in ("full", "tied"))
 
-        sums = rows.fold(
+        sums: Sums = rows.fold(
             lambda x, at: total(of_tile(x[t, :], at[t.start]) for t in tiles(len(at), most)),
             Where(),
         )
@@ -94,7 +95,7 @@ class Starter:
         if self.floor is not None:
             return place.full(self.rows.d, self.floor, place.wide)
         weights, _, variances = replace(sums, squares=diagonals(sums.squares)).estimates("diag")
-        within = weights @ variances
+        within = column_sums(variances, weights)
         if self.kind == "spherical":
             within, overall = (xp.zeros_like(a) + xp.mean(a) for a in (within, overall))
         units = xp.where(within > epsilon(within) ** 1.5 * overall, within, overall)
@@ -117,7 +118,7 @@ class Starter:
 
     def _likelihood(self, start: Start) -> float:
         """Up to a constant, the mean log-likelihood of each row in its own cluster."""
-        return float(start.mixture.weights @ start.mixture.peaks)
+        return float(self.rows.place.xp.sum(start.mixture.weights * start.mixture.peaks))
 
 
 def _unchanged(x: Array) -> Array:
