@@ -7,7 +7,7 @@ import array_api_compat as compat
 import numpy as np
 
 from klados._backend.place import Array, Place, place_of
-from klados._backend.primitives import label_totals
+from klados._backend.primitives import label_totals, sorted_rows
 
 
 @dataclass(frozen=True)
@@ -16,10 +16,20 @@ class Labels:
     codes: Array
     #: The rows in each cluster, in the widest float.
     sizes: Array
+    #: The label that each code stands for, ascending, in the place where the labels were given.
+    values: Array | None = None
 
     @property
     def k(self) -> int:
         return self.sizes.shape[0]
+
+    def grouped(self) -> tuple[Array, Array]:
+        """The row numbers, cluster by cluster and ascending in each, and where each one starts."""
+        place = place_of(self.codes)
+        n = self.codes.shape[0]
+        # Distinct keys need no stable sort, which is several times slower.
+        keys = sorted_rows((self.codes * n + place.arange(n))[None, :])[0, :]
+        return keys % n, place.xp.searchsorted(keys, place.arange(self.k) * n)
 
 
 def read_labels(labels: Any, place: Place | None = None, n: int | None = None) -> Labels:
@@ -42,4 +52,4 @@ def read_labels(labels: Any, place: Place | None = None, n: int | None = None) -
     codes = place.receive(codes, place.xp.int64)
     with place.computing():
         ones = place.full(codes.shape[0], 1, place.wide)
-        return Labels(codes, label_totals(ones, codes, values.shape[0]))
+        return Labels(codes, label_totals(ones, codes, values.shape[0]), values)

@@ -1,6 +1,6 @@
 """Principal component analysis."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -13,18 +13,18 @@ from klados._algorithms.pca import (
 )
 from klados._algorithms.whitening import whitening_scales
 from klados._backend.place import Array
-from klados._backend.primitives import product, row_major
+from klados._backend.primitives import row_major
 from klados._data.parameters import generator, one_of, whole_number
-from klados._data.table import Table, read_table
-from klados._estimators.base import Transformer
-from klados._math.affine import split
+from klados._data.table import Table
+from klados._estimators.projector import Invertible, Projector, brought
+from klados._math.affine import projection, restoration, split
 from klados._math.distances import divide
 from klados._math.moments import Scatter
 
 SOLVERS = ("auto", "covariance_eigh", "gram_eigh", "randomized", "arpack", "full")
 
 
-class PCA(Transformer):
+class PCA(Projector, Invertible):
     """Project rows onto the directions in which they vary most.
 
     The largest entry of each component is positive, for every solver and backend.
@@ -78,29 +78,6 @@ class PCA(Transformer):
         self.whiten = whiten
         self.svd_solver = svd_solver
         self.random_state = random_state
-
-    def inverse_transform(self, X: Any) -> Any:
-        """The rows, in the original columns, whose projections are `X`."""
-        self._require_fitted()
-        outputs = self._numbered(self.n_components_)
-        named = set(read_table(X).columns or ()) == set(outputs)
-        with self._reading(X, self.n_components_, outputs if named else None) as table:
-            place = table.rows.place
-            axes, head, tail = self._map(table)
-            if self.whiten:
-                axes = (
-                    axes
-                    * place.xp.sqrt(place.receive(self.explained_variance_, axes.dtype))[:, None]
-                )
-
-            def restore(z: Array) -> Array:
-                x = product(z, axes)
-                x += tail
-                x += head
-                return x
-
-            names = self._columns or [f"x{column}" for column in range(self.n_features_in_)]
-            return table.transformed(restore, names)
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Learn from more rows, with the result of one `fit` on all the rows so far.
@@ -165,29 +142,21 @@ class PCA(Transformer):
             "or a share of the variance between 0 and 1."
         )
 
-    def _map(self, table: Table) -> tuple[Array, Array, Array]:
-        """The components and the two parts of the mean, in the table's place and working type."""
+    def _map(self, table: Table) -> tuple[Array, Array]:
+        """The components in the table's place and working type, and the mean in the widest."""
         place = table.rows.place
-        dtype = place.working(table.rows.dtype)
         mean = place.receive(self.mean_, place.wide) + place.receive(self._mean_tail, place.wide)
-        return row_major(place.receive(self.components_, dtype)), *split(mean, dtype)
+        return brought(self.components_, table), mean
 
     def _transformation(self, table: Table) -> Callable[[Array], Array]:
-        axes, head, tail = self._map(table)
+        axes, mean = self._map(table)
         if self.whiten:
             axes = axes * table.rows.place.receive(self._whitening, axes.dtype)[:, None]
-        far = self._far
-        correction = product(axes, tail if far else head)
+        return projection(axes, mean, far=self._far)
 
-        def project(x: Array) -> Array:
-            z = product(x - head if far else x, axes.T)
-            z -= correction
-            return z
-
-        return project
-
-    def _block_rows(self) -> int:
-        return min(1024, 4 * self.n_components_)
-
-    def _names_out(self, names_in: Sequence[Any]) -> Sequence[Any]:
-        return self._numbered(self.n_components_)
+    def _restoration(self, table: Table) -> Callable[[Array], Array]:
+        (axes, mean), place = self._map(table), table.rows.place
+        if self.whiten:
+            deviations = place.xp.sqrt(place.receive(self.explained_variance_, axes.dtype))
+            axes = axes * deviations[:, None]
+        return restoration(axes, mean)

@@ -1,6 +1,9 @@
-"""Shifting and scaling columns in a narrow type, as accurately as in a wide one."""
+"""Shifting, scaling and projecting rows in a narrow type, as accurately as in a wide one."""
+
+from collections.abc import Callable
 
 from klados._backend.place import Array, DType, place_of
+from klados._backend.primitives import product
 
 
 def split(value: Array, dtype: DType) -> tuple[Array, Array]:
@@ -33,3 +36,36 @@ class Affine:
         x *= self._spread
         x += self._head
         return x
+
+
+def projection(
+    axes: Array, centre: Array, *, far: bool, base: Array | None = None
+) -> Callable[[Array], Array]:
+    """The map `(x - centre) @ axes.T + base`, for blocks in the type of `axes`.
+
+    Rows that are `far` from the origin are centred before the product, at the cost of a copy.
+    """
+    head, tail = split(centre, axes.dtype)
+    correction = product(axes, tail if far else head)
+    if base is not None:
+        correction = correction - place_of(axes).cast(base, axes.dtype)
+
+    def project(x: Array) -> Array:
+        z = product(x - head if far else x, axes.T)
+        z -= correction
+        return z
+
+    return project
+
+
+def restoration(axes: Array, centre: Array) -> Callable[[Array], Array]:
+    """The map `z @ axes + centre`, for blocks in the type of `axes`."""
+    head, tail = split(centre, axes.dtype)
+
+    def restore(z: Array) -> Array:
+        x = product(z, axes)
+        x += tail
+        x += head
+        return x
+
+    return restore
