@@ -17,6 +17,8 @@ import torch
 from hypothesis import settings
 
 import klados
+from klados._algorithms.hierarchy import agglomerative
+from klados._algorithms.neighbours import index, tiling
 from klados._backend import naming, on_torch, place
 from klados._backend.fused.trust import use_kernels
 from klados._backend.place import place_of, to_host
@@ -121,6 +123,15 @@ def simulation():
 def small_blocks(backend, monkeypatch):
     """Cut even small data into many blocks."""
     monkeypatch.setattr(backend.place, "block_elements", 512, raising=False)
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    """Give even small data a deep index, whose descent has to be split, and Ward its lists."""
+    monkeypatch.setattr(index, "UNTILED", 0)
+    monkeypatch.setattr(index, "TILE_ROWS", {np.inf: 8})
+    monkeypatch.setattr(tiling, "FRONTIER", 256)
+    monkeypatch.setattr(agglomerative, "WARD_MATRIX_ROWS", 0)
 
 
 @pytest.fixture

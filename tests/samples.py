@@ -5,6 +5,8 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 BACKENDS = ["numpy", "torch", "strict", "strict-float32", "simulated", "torch-cuda", "cupy"]
+AWKWARD = ["plane", "wide", "offset", "far groups", "outlier", "tiny", "lattice", "equal"]
+SCIPY_METRICS = {"manhattan": "cityblock"} | {m: m for m in ("euclidean", "sqeuclidean", "cosine")}
 
 
 def blobs(n=600, d=4, k=3, apart=12.0, seed=0):
@@ -24,6 +26,30 @@ def rays(n=600):
     """Three sorted groups in four columns that differ in direction as well as in place."""
     labels = np.arange(n) * 3 // n
     return np.diag([12, 16, 20, 0])[labels] + np.random.default_rng(0).normal(size=(n, 4)), labels
+
+
+def rings(n=300):
+    """Two linked rings in three dimensions, which no plane parts."""
+    labels, angles = np.arange(n) % 2, np.linspace(0, 2 * np.pi, n)
+    across, along = np.cos(angles) + labels, np.sin(angles)
+    X = np.c_[across, along * labels, along * (1 - labels)]
+    return X + np.random.default_rng(0).normal(0, 0.02, X.shape), labels
+
+
+def awkward(name, n=300):
+    """Data on which a search by products or by boxes could go wrong."""
+    rng = np.random.default_rng(0)
+    normal, groups = rng.normal(size=(n, 12)), np.arange(n)[:, None] % 3
+    return {
+        "plane": normal[:, :2],
+        "wide": normal,
+        "offset": (normal + 1e5).astype("f4"),
+        "far groups": normal + 1e7 * groups,
+        "outlier": np.r_[normal[1:], 1e15 * normal[:1]].astype("f4"),
+        "tiny": (normal * 1e-25).astype("f4"),
+        "lattice": rng.integers(4, size=(n, 3)),
+        "equal": np.ones((n, 9)),
+    }[name]
 
 
 def squared_distances(X, centres):

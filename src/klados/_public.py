@@ -2,9 +2,14 @@
 
 from klados._backend.naming import backends
 from klados._data.stream import Stream
+from klados._estimators.agglomerative import AgglomerativeClustering, linkage
 from klados._estimators.choose_k import KSearch, choose_k, elbow
+from klados._estimators.density import DBSCAN, HDBSCAN
 from klados._estimators.encoder import TableEncoder
 from klados._estimators.kmeans import KMeans
+from klados._estimators.mean_shift import MeanShift
+from klados._estimators.mixture import GaussianMixture
+from klados._estimators.neighbours import NearestNeighbors
 from klados._estimators.pca import PCA
 from klados._estimators.scalers import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
 from klados._estimators.scores import (
@@ -19,10 +24,16 @@ from klados._segment.job import segment
 from klados._segment.result import Segmentation
 
 __all__ = [
+    "DBSCAN",
+    "HDBSCAN",
     "PCA",
+    "AgglomerativeClustering",
+    "GaussianMixture",
     "KMeans",
     "KSearch",
+    "MeanShift",
     "MinMaxScaler",
+    "NearestNeighbors",
     "Normalizer",
     "RobustScaler",
     "Segmentation",
@@ -35,6 +46,7 @@ __all__ = [
     "choose_k",
     "davies_bouldin_score",
     "elbow",
+    "linkage",
     "load",
     "move",
     "save",

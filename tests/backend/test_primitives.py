@@ -40,6 +40,36 @@ def test_top_scores_ranks_with_ties_to_the_lowest_column(backend, rng, n, d, k, 
     assert_array_equal(backend.host(values), np.take_along_axis(scores, expected, 1).T)
 
 
+@pytest.mark.parametrize(("width", "count"), [(5, 5), (40, 3), (1003, 7)])
+@pytest.mark.parametrize("values", [3, 10**6])
+def test_lowest_and_ranked(backend, rng, width, count, values):
+    x = rng.integers(values, size=(9, width)).astype("f4")
+    x[0, 1:] = np.inf
+    found, columns = map(backend.host, p.lowest(backend.array(x), count))
+    assert_array_equal(np.sort(found), np.sort(x)[:, :count])
+    assert_array_equal(np.take_along_axis(x, columns, 1), found)
+    assert np.diff(np.sort(columns)).all()
+    assert_array_equal(backend.host(p.ranked(backend.array(x), count - 1)), found.max(axis=1))
+
+
+def test_label_counts_and_minima(backend, rng):
+    labels, values, start = rng.integers(20, size=50), rng.permutation(50), rng.permutation(22)
+    counts = p.label_counts(backend.array(labels), 22)
+    assert backend.host(counts).tolist() == [list(labels).count(j) for j in range(22)]
+    least = p.label_minima(*map(backend.array, (values, labels, start)))
+    assert backend.host(least).tolist() == [
+        min([start[j], *values[labels == j]]) for j in range(22)
+    ]
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_overwrite(backend, rng, axis):
+    x, values, at = whole_numbers(rng, 6, 6), whole_numbers(rng, 2, 6), [4, 1]
+    found = p.overwrite(*map(backend.array, (x, at, values.T if axis else values)), axis)
+    (x.T if axis else x)[at] = values
+    assert_array_equal(backend.host(found), x)
+
+
 @pytest.mark.parametrize(("n", "d", "k"), SHAPES)
 def test_paired_products(backend, rng, n, d, k):
     x, table, columns = (

@@ -12,7 +12,6 @@ from klados._data.progress import advance
 from klados._data.rows import Rows
 from klados._math.distances import DistancesTo, divide
 
-METRICS = ("euclidean", "sqeuclidean", "manhattan", "cosine")
 # Rows x clusters whose summed distances are held at once. Among those rows each pair is measured
 # once instead of twice.
 HELD_SUMS = 1 << 23

@@ -203,10 +203,13 @@ def lowest(x: Array, count: int) -> tuple[Array, Array]:
     return x.take(at), at - starts
 
 
+def ranked(x: Array, rank: int) -> Array:
+    return np.partition(x, rank, axis=1)[:, rank]
+
+
 def _lowest_offsets(x: Array, count: int) -> Array:
     """Where each row's lowest entries are in `x.flat`. It is thrice as fast as `argpartition`."""
-    limits = np.partition(x, count - 1, axis=1)[:, count - 1, None]
-    chosen = ~(x > limits)
+    chosen = ~(x > ranked(x, count - 1)[:, None])
     at = np.flatnonzero(chosen)
     if len(at) > len(x) * count:
         tied = np.flatnonzero(np.bincount(at // x.shape[1]) > count)
@@ -264,6 +267,7 @@ NATIVES: dict[str, Callable[..., Any]] = {
     "label_counts": label_counts,
     "label_minima": label_minima,
     "lowest": lowest,
+    "ranked": ranked,
     "paired_distances": paired_distances,
     "manhattan": manhattan,
     "square_roots": square_roots,

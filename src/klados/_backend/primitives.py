@@ -221,6 +221,12 @@ def smallest(values: Array, count: int) -> Array:
 
 
 @primitive
+def ranked(x: Array, rank: int) -> Array:
+    """The entry of each row that would have the index `rank` if the row were sorted."""
+    return sorted_rows(x)[:, rank]
+
+
+@primitive
 def sorted_rows(x: Array) -> Array:
     """Each row in ascending order."""
     return place_of(x).xp.sort(x, axis=1, stable=False)

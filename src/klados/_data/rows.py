@@ -14,6 +14,8 @@ from dataclasses import dataclass, replace
 from threading import Lock
 from typing import Any, Generic, Self, TypeAlias, TypeVar
 
+import numpy as np
+
 from klados._backend.place import Array, DType, place_of
 from klados._backend.threads import ordered_map
 from klados._data.guard import Guard
@@ -105,9 +107,21 @@ class Rows:
         """The rows at `indices`, as one array. Their values are not checked."""
         return self.lens(self.source.take(indices))
 
+    def sample(self, size: int, rng: np.random.Generator) -> Rows:
+        """Up to `size` different rows, in their order and in memory."""
+        if size >= self.n:
+            return Rows.of(self.whole())
+        return Rows.of(self.take(self.place.receive(np.sort(rng.choice(self.n, size, False)))))
+
     def probe(self) -> Array:
         """A few rows, for choices that affect only speed or rounding."""
         return self.lens(self.source.probe())
+
+    def middle(self) -> Array:
+        """The median of a few rows. No outlier drags it off, and it is whole if they are."""
+        probe = self.probe()
+        few = self.place.cast(probe[:: max(1, probe.shape[0] // 15), :], self.place.wide)
+        return self.place.xp.sort(few, axis=0)[few.shape[0] // 2, :]
 
     def read(self, at: slice) -> Array:
         ((_, block),) = self.source.fetch([at])

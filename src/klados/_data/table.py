@@ -48,7 +48,9 @@ class Table:
         if self.streamed:
             columns = None if self.columns is None else tuple(names)
             return Stream._over(rows.mapped(convert, dtype, len(names)), columns)
-        values = rows.map(convert, at_least=at_least)
+        return self.matrix(rows.map(convert, at_least=at_least), names)
+
+    def matrix(self, values: Array, names: Sequence[Any]) -> Any:
         return values if self.frame is None else self.frame.matrix(values, names)
 
     def vector(self, values: Array, name: str) -> Any:

@@ -5,16 +5,15 @@ from contextlib import contextmanager
 from typing import Any
 
 from klados._algorithms import cluster_scores
-from klados._algorithms.silhouette import METRICS, silhouettes
+from klados._algorithms.neighbours.metric import Metric
+from klados._algorithms.silhouette import silhouettes
 from klados._backend.place import place_of
 from klados._backend.primitives import take_rows
 from klados._data.labels import Labels, read_labels
-from klados._data.parameters import generator, one_of, whole_number
+from klados._data.parameters import generator, whole_number
 from klados._data.rows import Rows
 from klados._data.table import Table, read_table
 from klados._estimators.base import working_on
-
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 
 
 @contextmanager
@@ -31,10 +30,6 @@ def _several(labels: Labels) -> Labels:
             f"{n - 1} clusters."
         )
     return labels
-
-
-def _metric(name: str) -> str:
-    return _ALIASES.get(one_of("metric", name, (*METRICS, *_ALIASES)), name)
 
 
 def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean") -> Any:
@@ -55,7 +50,7 @@ def silhouette_samples(X: Any, labels: Any, *, metric: str = "euclidean") -> Any
     array([0.8 , 0.75, 0.  ])
     """
     with _labelled(X, labels, "silhouette") as (table, encoded):
-        (widths,) = silhouettes(table.rows, [encoded], _metric(metric))
+        (widths,) = silhouettes(table.rows, [encoded], Metric.named(metric).name)
         return table.vector(widths, "silhouette")
 
 
@@ -78,7 +73,7 @@ def silhouette_score(
             chosen = place.receive(generator(random_state).choice(rows.n, sample_size, False))
             rows = Rows.of(rows.take(chosen))
             encoded = _several(read_labels(take_rows(encoded.codes, chosen)))
-        (widths,) = silhouettes(rows, [encoded], _metric(metric))
+        (widths,) = silhouettes(rows, [encoded], Metric.named(metric).name)
         return float(place.xp.sum(widths, dtype=place.wide)) / rows.n
 
 

@@ -75,7 +75,7 @@ def direct_squared_distances(x: Array, y: Array) -> Array:
 
 
 def listed_squares(x: Array, at: Array, y: Array, rows: Array, *, manhattan: bool = False) -> Array:
-    """The squared distance from `x[at[i]]` to `y[rows[i, j]]`, from differences in the widest float."""
+    """The squared distance from `x[at[i]]` to `y[rows[i, j]]`, from wide differences."""
     place, d, parts = place_of(x), x.shape[1], []
     xp = place.xp
     for tile in tiles(rows.shape[0], place.block_elements // (4 * rows.shape[1] * d)):

@@ -7,15 +7,16 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from klados._backend.place import Array
-from klados._data.parameters import one_of
+from klados._data.parameters import one_of, whole_number
 from klados._estimators.choose_k import KSearch
+from klados._estimators.neighbours import NearestNeighbors
 from klados._estimators.pca import PCA
 from klados._segment.result import Segmentation
 from klados.plot._style import BLUE, ORANGE, axes, cluster_codes, colours, host, literal
 
 # A heat map shows this many features: those with the largest entries.
 MOST_FEATURES = 20
-# Points on the outline of each cluster's silhouette.
+# Points on a curve of quantiles, such as the outline of a cluster's silhouette.
 OUTLINE = 400
 
 
@@ -47,6 +48,26 @@ def silhouette(values: Any, labels: Any, ax: Any = None) -> Any:
     ax.set_yticks(middles, list(map(literal, names)))
     ax.set(xlabel="silhouette", ylabel="cluster", ylim=(top, -0.08 * top))
     ax.legend(frameon=False, loc="upper right", borderaxespad=0)
+    return ax
+
+
+def k_distance(X: Any, min_samples: int = 5, *, metric: str = "euclidean", ax: Any = None) -> Any:
+    """For each `eps`, the share of the rows that `DBSCAN` would take as core rows.
+
+    A good `eps` is where the curve turns steeply upward. The sharpest turn is marked.
+    """
+    others = whole_number("min_samples", min_samples, least=2) - 1
+    distances = NearestNeighbors(others, metric=metric).fit(X).kneighbors()[0][:, -1]
+    shares, ax = np.linspace(0, 1, OUTLINE), axes(ax)
+    eps = np.quantile(host(distances).astype(float), shares)
+    # The turn is where the curve sags furthest below its chord, which far outliers must not tilt.
+    ends = np.searchsorted(shares, 0.995)
+    turn = eps[np.argmax((np.interp(shares, shares[[0, ends]], eps[[0, ends]]) - eps)[:ends])]
+    ax.plot(shares, eps, color=BLUE)
+    ax.axhline(turn, color=ORANGE, linestyle="--", label=f"eps = {turn:.3g}")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel=f"core rows, with min_samples={min_samples}", ylabel="eps")
+    ax.legend(frameon=False, loc="upper left")
     return ax
 
 

@@ -48,11 +48,10 @@ class Index:
         place = self.place = place_of(points)
         xp, (self.n, self.d), self._manhattan = place.xp, points.shape, manhattan
         self.points = points
-        probe = place.cast(Rows.of(points).probe(), place.wide)
-        # The median of a few rows is not dragged off by an outlier, and keeps whole numbers whole.
-        few = probe[:: max(1, probe.shape[0] // 15), :]
-        self._origin = xp.sort(few, axis=0)[few.shape[0] // 2, :]
-        self._axes = _leading_axes(probe - self._origin) if self.d > SKETCH_AXES else None
+        self.origin = Rows.of(points).middle()
+        #: Whether the boxes see only a few axes of the rows.
+        self.sketched = self.d > SKETCH_AXES
+        self._axes = _leading_axes(Rows.of(points).probe()) if self.sketched else None
         size = next(rows for columns, rows in TILE_ROWS.items() if self.d <= columns)
         self.tile_rows = size if self.n > UNTILED else UNTILED
         tiling, norms = self._tiling(points, self.tile_rows)
@@ -65,21 +64,21 @@ class Index:
 
     def rounding(self, dtype: DType | None = None) -> float:
         """A bound is short by at most twice this share of the two squared lengths."""
-        return (self.d + 16) * epsilon(self._origin, self.dtype if dtype is None else dtype)
+        return (self.d + 16) * epsilon(self.origin, self.dtype if dtype is None else dtype)
 
     def tiled(self, queries: Array) -> Tiled:
         if queries is self.points:
             return self.own
         # Few queries lie far apart, so a tile of them must be small to have a small box.
-        share = min(1, queries.shape[0] / self.n) if self._axes is None else 1
+        share = 1 if self.sketched else min(1, queries.shape[0] / self.n)
         return self._tiled(queries, self._tiling(queries, max(1, int(self.tile_rows * share)))[0])
 
     def _tiling(self, points: Array, size: int) -> tuple[Tiling, Array]:
         place, xp = self.place, self.place.xp
 
         def sketched(x: Array) -> Array:
-            x = place.cast(x, place.wide) - self._origin
-            sketch = x if self._axes is None else product(x, self._axes)
+            x = place.cast(x, place.wide) - self.origin
+            sketch = product(x, self._axes) if self.sketched else x
             return xp.concat([sketch, squared_norms(x)[:, None]], axis=1)
 
         found = Rows.of(points).map(sketched).T
@@ -102,26 +101,29 @@ class Index:
 
     def _tiled(self, points: Array, tiling: Tiling) -> Tiled:
         place, xp = self.place, self.place.xp
-        coordinates = Coordinates(self._origin, self.dtype)
-        shrink = 0.0 if self._manhattan else 1 - self.rounding()
         table = place.full((tiling.count + 1, tiling.size, self.d + 2), 1, self.dtype)
         table[-1, :, -1] = xp.inf
 
         def fill(at: slice) -> None:
-            x = coordinates.of(take_rows(points, xp.reshape(tiling.rows[at, :], (-1,))))
-            norms = xp.reshape(shrink * squared_norms(x), (-1, tiling.size))
-            table[at, :, :-2] = xp.reshape(x, (-1, tiling.size, self.d))
-            table[at, :, -1] = xp.where(tiling.real[at, :], norms, xp.inf)
+            entries = self.entries(gather(points, tiling.rows[at, :]))
+            entries[..., -1] = xp.where(tiling.real[at, :], entries[..., -1], xp.inf)
+            table[at, ...] = entries
 
         most = place.block_elements // (tiling.size * self.d)
         list(ordered_map(place, fill, tiles(tiling.count, most)))
         return Tiled(points, tiling, table)
 
-    def lefts(self, queries: Tiled, at: Array) -> Array:
-        """The query tiles `at`, ready for `bounds`."""
-        xp, table = self.place.xp, take_rows(queries.table, at)
-        rows = table[..., :-2] if self._manhattan else -2 * table[..., :-2]
-        return xp.concat([rows, table[..., -1:], table[..., -2:-1]], axis=2)
+    def entries(self, x: Array) -> Array:
+        """A stack of rows as they stand in a table."""
+        xp, x = self.place.xp, Coordinates(self.origin, self.dtype).of(x)
+        norms = xp.reshape(squared_norms(xp.reshape(x, (-1, self.d))), (*x.shape[:-1], 1))
+        norms *= 0.0 if self._manhattan else 1 - self.rounding()
+        return xp.concat([x, xp.ones_like(norms), norms], axis=-1)
+
+    def lefts(self, entries: Array) -> Array:
+        """The entries of queries, ready for `bounds`."""
+        rows = entries[..., :-2] if self._manhattan else -2 * entries[..., :-2]
+        return self.place.xp.concat([rows, entries[..., -1:], entries[..., -2:-1]], axis=-1)
 
     def rights(self, lists: Array) -> Array:
         """The slots of the tiles in each of `lists`, end to end."""
@@ -185,6 +187,7 @@ def _leading_axes(x: Array) -> Array:
     """Orthonormal columns near the leading principal axes. Any such columns give true bounds."""
     place = place_of(x)
     xp = place.xp
+    x = place.cast(x, place.wide)
     x = x - xp.mean(x, axis=0)
     x = x / (float(xp.max(xp.abs(x))) or 1.0)
     axes = place.receive(np.random.default_rng(0).normal(size=(x.shape[1], SKETCH_AXES)), x.dtype)

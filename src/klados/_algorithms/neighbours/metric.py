@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from klados._algorithms.cosine import directions
+from klados._algorithms.neighbours.index import Index
 from klados._backend.place import Array, DType, place_of
 from klados._backend.primitives import manhattan
 from klados._data.parameters import one_of
@@ -34,6 +35,9 @@ class Metric:
             return directions(rows).map(lambda x: x)
         rows.check()
         return rows.whole()
+
+    def index(self, rows: Rows, job: str) -> Index:
+        return Index(self.points(rows, job), manhattan=self.manhattan)
 
     def squares_to(self, points: Array, dtype: DType) -> Callable[[Array], Array]:
         """A function for the squared distances from each row of a block to each of `points`."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from klados._algorithms.neighbours.index import Index, Tiled
 from klados._backend.place import Array, place_of
-from klados._backend.primitives import gather, lowest, overwrite, positions, sorted_rows, take_rows
+from klados._backend.primitives import gather, lowest, overwrite, positions, ranked, take_rows
 from klados._math.distances import epsilon
 
 # Candidates beyond those wanted. They show that the screening has missed none.
@@ -53,6 +53,9 @@ class Search:
             None if self.limits is None else take_rows(self.limits, at),
         )
 
+    def within(self, limits: Array) -> Search:
+        return replace(self, limits=limits)
+
     def costs(self, squares: Array, queries: Array, rows: Array) -> Array:
         """The costs between `queries` and `rows`, which broadcast to the shape of `squares`."""
         place = place_of(squares)
@@ -80,18 +83,12 @@ def nearest(
     again = positions((needed > reach) | ((needed > slack * floors) & (kept < index.n)))
     if again.shape[0] == 0:
         return found
-    search = replace(search, limits=needed).of(again)
+    search = search.within(needed).of(again)
     redone = nearest(index, take_rows(queries, again), count, search, 6 * spare)
     return Neighbours(
         overwrite(found.costs, again, place.cast(redone.costs, found.costs.dtype), 0),
         overwrite(found.rows, again, redone.rows, 0),
     )
-
-
-def nearest_others(index: Index, count: int) -> Neighbours:
-    """For each row of the index, its `count` nearest other rows."""
-    found = nearest(index, index.points, count + 1)
-    return without(found, index.place.arange(index.n))
 
 
 def without(found: Neighbours, own: Array) -> Neighbours:
@@ -117,7 +114,7 @@ def _home_limits(index: Index, tiled: Tiled, count: int, search: Search) -> Arra
     def last(tiles: Array, lists: Array) -> tuple[Array, Array]:
         bounds = xp.max(_screen(index, tiled, tiles, lists, count, search)[0], axis=1)
         bounds = xp.where(take_rows(tiled.tiling.real, tiles), xp.reshape(bounds, (-1, size)), 0.0)
-        return tiles, sorted_rows(bounds)[:, int(COVERED * size)]
+        return tiles, ranked(bounds, int(COVERED * size))
 
     limits = place.full(tiled.tiling.count, 0, index.dtype)
     for tiles, found in index.visit(tiled, at_home, last):
@@ -182,7 +179,7 @@ def _screen(
     index: Index, tiled: Tiled, tiles: Array, lists: Array, count: int, search: Search
 ) -> tuple[Array, Array]:
     """For each slot of `tiles`, the `count` lowest bounds in its list and their rows, or -1."""
-    place, xp, lefts = index.place, index.place.xp, index.lefts(tiled, tiles)
+    place, xp, lefts = index.place, index.place.xp, index.lefts(take_rows(tiled.table, tiles))
     queries, slots = take_rows(tiled.tiling.rows, tiles), lefts.shape[0] * lefts.shape[1]
     found: list[tuple[Array, Array]] = []
     for piece in index.pieces(tiled, lists):

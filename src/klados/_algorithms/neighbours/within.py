@@ -8,8 +8,9 @@ from klados._backend.primitives import gather, positions, put, select, take_rows
 def close_pairs(
     index: Index, queries: Tiled, tiles: Array, lists: Array, limit: float
 ) -> list[Array]:
-    """The queries in `tiles`, and rows in their `lists`, at a squared distance of `limit` or less."""
-    xp, lefts, rights = index.place.xp, index.lefts(queries, tiles), index.rights(lists)
+    """The queries in `tiles` and rows in their `lists` within a squared distance of `limit`."""
+    xp = index.place.xp
+    lefts, rights = index.lefts(take_rows(queries.table, tiles)), index.rights(lists)
     bounds = index.bounds(lefts, rights)
     (_, height, width), at = bounds.shape, positions(bounds <= limit * (1 + index.rounding()))
     slots = at // width
