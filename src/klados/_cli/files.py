@@ -19,6 +19,7 @@ from klados._backend.place import Array
 from klados._cli.delimited import read_delimited
 from klados._data.cells import read_cells
 from klados._data.frames import unused_name
+from klados._data.parquet_sizes import check_sizes
 from klados._data.shards import OPENERS, naming
 from klados._data.spelling import Spelling
 from klados._data.stream import Stream, _paths
@@ -51,10 +52,12 @@ def read_input(path: Path, on: str, column: str | None, encoding: str, spelling:
     if suffix in (".xlsx", ".xls", ".ods", ".json"):
         raise ValueError(f"{path} is not CSV, Parquet, .npy or .safetensors. Save it as CSV first.")
     if suffix in PARQUET:
-        with naming(path):
+        with naming(paths[0]):
             schema = pq.read_schema(paths[0])
             plain = [each.name for each in schema if not pa.types.is_nested(each.type)]
-            passed = pa.concat_tables(pq.read_table(each, columns=plain) for each in paths)
+        tables = [_read_parquet(each, plain) for each in paths]
+        with naming(path):
+            passed = pa.concat_tables(tables)
         if len(plain) == len(schema) and column is None:
             return Input(paths, passed, passed)
         return Input(paths, Stream(paths, on, column=column), passed if plain else None)
@@ -70,6 +73,12 @@ def read_input(path: Path, on: str, column: str | None, encoding: str, spelling:
     for each in cells if wary.wary else ():
         each.numbers  # noqa: B018  Raises if the decimal mark is in doubt.
     return Input(paths, data, found.table, found.separator, cells[0].spelling.decimal, found.notes)
+
+
+def _read_parquet(path: Path, names: list[str]) -> Any:
+    with naming(path):
+        check_sizes(path, names)
+        return pq.read_table(path, columns=names, page_checksum_verification=True)
 
 
 def check_outputs(inputs: Sequence[Path], out: Path | None, *others: Path | None) -> None:

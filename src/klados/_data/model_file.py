@@ -22,6 +22,8 @@ from klados._data.frames import Frame
 
 FORMAT = 1
 BIT_GENERATORS = ("MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+# What parsing and rebuilding raise on a header whose entries are missing or of the wrong kind.
+DAMAGE = (LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 def encode(value: Any, arrays: dict[str, Array], classes: Mapping[str, type]) -> Any:
@@ -68,35 +70,53 @@ def decode(data: Any, array: Callable[[str], Array], classes: Mapping[str, type]
     match data:
         case list():
             return list(map(inner, data))
-        case {"tuple": items}:
+        case {"tuple": list(items)}:
             return tuple(inner(items))
-        case {"dict": pairs}:
+        case {"dict": list(pairs)} if all(isinstance(pair, list) for pair in pairs):
             return dict(inner(pairs))
-        case {"names": names}:
-            return np.array(inner(names), dtype=object)
+        case {"names": list(names)}:
+            return np.array(decode(names, _no_array, classes), dtype=object)
         case {"array": name}:
             return array(name)
-        case {"generator": state}:
+        case {"generator": {"dict": _} as state}:
             state = _on_host(inner(state))
             bits = getattr(
                 np.random, BIT_GENERATORS[BIT_GENERATORS.index(state["bit_generator"])]
             )()
             bits.state = state
+            _check_position(bits.state)
             return np.random.Generator(bits)
-        case {"random_state": state}:
+        case {"random_state": {"tuple": _} | {"dict": _} as state}:
             legacy = np.random.RandomState()
             legacy.set_state(_on_host(inner(state)))
+            _check_position(legacy.get_state(legacy=False))
             return legacy
-        case {"estimator": [name, state]}:
+        case {"estimator": [name, {"dict": _} as state]}:
             if name not in classes:
                 raise ValueError(f"this klados has no {name}")
             # The defaults cover parameters that were added after the model was saved.
             model = classes[name]([]) if name == "Pipeline" else classes[name]()
             vars(model).update(inner(state))
+            if not all(name.isidentifier() for name in vars(model)):
+                raise ValueError("the name of an attribute is damaged")
             return model
         case dict():
-            raise ValueError(f"unknown entry {list(data)}")
+            raise ValueError(f"the entry {list(data)[:4]} is unknown or damaged")
     return data
+
+
+def _no_array(name: str) -> Array:
+    raise ValueError("a list of names is damaged")
+
+
+def _check_position(state: Mapping[str, Any]) -> None:
+    """NumPy takes any position in a generator's buffer, and would read memory beyond it."""
+    for holder, position, buffer in (
+        (state["state"], "pos", "key"),
+        (state, "buffer_pos", "buffer"),
+    ):
+        if position in holder and not 0 <= holder[position] <= len(holder[buffer]):
+            raise ValueError("the state of its random generator is damaged")
 
 
 def _on_host(state: Any) -> Any:
@@ -142,8 +162,15 @@ def read(path: Path, deliver: Callable[[Array], Array], classes: Mapping[str, ty
                     f"it has format {header['format']}, and this klados reads only up to {FORMAT}. "
                     "Upgrade klados"
                 )
-            return decode(header["model"], lambda name: deliver(file.get_tensor(name)), classes)
-    except (SafetensorError, OSError, LookupError, TypeError, RecursionError) as error:
+            # Each tensor is read once, so the arrays take no more memory than the file's size.
+            unread = set(file.keys())
+
+            def array(name: str) -> Array:
+                unread.remove(name)
+                return deliver(file.get_tensor(name))
+
+            return decode(header["model"], array, classes)
+    except (SafetensorError, OSError, json.JSONDecodeError, *DAMAGE) as error:
         raise ValueError(
             f"{path} is cut short, damaged or not a klados model ({error})."
         ) from error

@@ -1,6 +1,8 @@
 """Opening files of rows: .npy, .safetensors and Parquet."""
 
+import io
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from klados._backend.place import Array
+from klados._data.parquet_sizes import check_sizes
 
 SAFETENSORS_TYPES = {
     **{f"F{bits}": f"<f{bits // 8}" for bits in (16, 32, 64)},
@@ -19,6 +22,8 @@ SAFETENSORS_TYPES = {
 }
 # Cells decoded from Parquet at a time.
 PARQUET_CELLS = 1 << 21
+# More than NumPy allows the header of a .npy file.
+NPY_HEADER_BYTES = 1 << 14
 
 
 @contextmanager
@@ -30,10 +35,30 @@ def naming(path: Path) -> Iterator[None]:
         raise FileNotFoundError(f"The shard {path} does not exist.") from error
     except (OSError, ValueError, EOFError, SafetensorError) as error:
         raise ValueError(f"Cannot read {path}: {error}") from error
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:  # The parsers of these formats fail in no fixed set of ways.
+        raise ValueError(f"Cannot read {path}: it is damaged ({error!r}).") from error
 
 
 def open_npy(path: Path, column: Any) -> Array:
-    return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    """NumPy would map whatever the header claims, and some claims crash it."""
+    with path.open("rb") as file:
+        head, npy = io.BytesIO(file.read(NPY_HEADER_BYTES)), np.lib.format
+    old = npy.read_magic(head) == (1, 0)
+    shape, by_column, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
+        head
+    )
+    _require_matrix(shape, dtype)
+    claimed, held = math.prod(shape) * dtype.itemsize, path.stat().st_size - head.tell()
+    if claimed != held:
+        raise ValueError(f"its shape {shape} takes {claimed:,} bytes, but it has {held:,}.")
+    return np.asarray(np.memmap(path, dtype, "r", head.tell(), shape, "F" if by_column else "C"))
+
+
+def _require_matrix(shape: Sequence[int], dtype: Any) -> None:
+    if len(shape) != 2 or dtype.kind not in "biuf" or min(shape) < 0 or (shape[0] and not shape[1]):
+        raise ValueError(f"it holds {dtype} of shape {tuple(shape)}, not a matrix.")
 
 
 def open_safetensors(path: Path, column: Any) -> Any:
@@ -47,6 +72,7 @@ def open_safetensors(path: Path, column: Any) -> Any:
     if entry["dtype"] not in SAFETENSORS_TYPES:
         raise ValueError(f"tensors of type {entry['dtype']} are not supported.")
     start, dtype = 8 + length + entry["data_offsets"][0], SAFETENSORS_TYPES[entry["dtype"]]
+    _require_matrix(entry["shape"], np.dtype(dtype))
     array = np.asarray(np.memmap(path, dtype, "r", start, tuple(entry["shape"])))
     return _Bfloat16(array) if entry["dtype"] == "BF16" else array
 
@@ -98,12 +124,14 @@ class ParquetShard:
         floats = len(set(kinds)) == 1 and pa.types.is_floating(kinds[0])
         self.dtype = np.dtype(f"f{kinds[0].bit_width // 8}" if floats else "f8")
         self.columns = None if self._is_list else tuple(self.names)
-        self.shape = (n, len(self.names))
+        self._values, d = check_sizes(path, self.names), len(self.names)
         if self._is_list and n:
-            self.shape = (n, len(next(self._batches(1)).column(0)[0].as_py() or ()))
+            d = len(next(self._batches(1)).column(0).flatten())
+        self.shape = (n, d)
+        _require_matrix(self.shape, self.dtype)
 
     def __iter__(self) -> Iterator[Array]:
-        d, row = self.shape[1], 0
+        (n, d), row = self.shape, 0
         with naming(self._path):
             for batch in self._batches(max(1, PARQUET_CELLS // d)):
                 if self._is_list:
@@ -116,7 +144,11 @@ class ParquetShard:
                 else:
                     block = np.stack([c.to_numpy(zero_copy_only=False) for c in batch.columns], 1)
                 row += len(block)
+                if row > n:
+                    break
                 yield block.astype(self.dtype, copy=False)
+            if row != n or n * d < self._values:
+                raise ValueError(f"it claims {n:,} rows, but holds another number.")
 
     def decoded(self) -> Array:
         whole, start = np.empty(self.shape, self.dtype), 0
@@ -126,7 +158,9 @@ class ParquetShard:
 
     def _batches(self, rows: int) -> Iterator[Any]:
         # With a buffer, a column is read in pieces instead of a whole row group at once.
-        with self._pq.ParquetFile(self._path, buffer_size=1 << 22, pre_buffer=False) as file:
+        with self._pq.ParquetFile(
+            self._path, buffer_size=1 << 22, pre_buffer=False, page_checksum_verification=True
+        ) as file:
             yield from file.iter_batches(rows, columns=self.names)
 
 

@@ -129,10 +129,6 @@ class Stream:
                     path.stat()
                     raise ValueError(f"a stream reads {', '.join(OPENERS)} files.")
                 shard: Any = OPENERS[path.suffix.lower()](path, column)
-                if len(shard.shape) != 2 or shard.dtype.kind not in "biuf":
-                    raise ValueError(
-                        f"it holds {shard.dtype} of shape {shard.shape}, not a matrix."
-                    )
             if shard.shape[0]:
                 shards[number] = shard
         if not shards:
@@ -145,7 +141,6 @@ class Stream:
                     f"{_layout(shards[first])}. All shards must be alike."
                 )
         opened, n = list(shards.values()), sum(shard.shape[0] for shard in shards.values())
-        check_shape((n, opened[0].shape[1]))
         if not isinstance(opened[0], ParquetShard):
             return ShardSource(opened, place)
         self.columns = opened[0].columns
