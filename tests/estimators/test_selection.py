@@ -14,6 +14,7 @@ from sklearn import feature_selection as reference
 
 import klados
 from klados._algorithms.plane import Plane
+from klados._backend.place import place_of
 from klados._estimators.selection import SCORES, SelectKBest, VarianceThreshold
 from tests.simulated import DEVICE
 
@@ -111,7 +112,8 @@ def test_a_constant_column_comes_last(name):
 @pytest.mark.parametrize("levels", [(9, 9), (10**9, 2), (3, 10**9), (10**9, 10**9)])
 @pytest.mark.parametrize("k", [1, 4])
 def test_neighbours_in_a_plane_are_exact_however_values_repeat(rng, monkeypatch, levels, k):
-    monkeypatch.setattr("klados._algorithms.plane.SEARCHED_SHARE", 1e-3)
+    monkeypatch.setattr("klados._algorithms.plane.SEARCHED_SHARE", 1 / 4)
+    monkeypatch.setattr(place_of(X), "block_elements", 2048, raising=False)
     points = rng.integers(levels, size=(1500, 2)) * (10**12 // np.array(levels))
     points += rng.integers(50, size=points.shape)
     plane = Plane(*points[np.argsort(points[:, 1])].T, k)

@@ -79,17 +79,22 @@ class Discriminants:
 
 
 def discriminants(rows: Rows, labels: Labels, settings: Settings) -> Discriminants:
-    if min(rows.n, rows.d) > THREADED_SIZE:
+    if (rows.n if _from_rows(rows, settings) else rows.d) > THREADED_SIZE:
         return _solve(rows, labels, settings)
     with own_threads(rows.place):
         return _solve(rows, labels, settings)
 
 
+def _from_rows(rows: Rows, settings: Settings) -> bool:
+    """Whether the rows' products with each other can stand in for a larger covariance matrix."""
+    plain = not (settings.shrinkage or settings.weighted or settings.needs_covariance)
+    return plain and rows.n < rows.d
+
+
 def _solve(rows: Rows, labels: Labels, settings: Settings) -> Discriminants:
     xp, count = rows.place.xp, min(labels.k - 1, rows.d)
     priors = labels.sizes / rows.n if settings.priors is None else settings.priors
-    plain = not (settings.shrinkage or settings.weighted or settings.needs_covariance)
-    if plain and rows.n < rows.d:
+    if _from_rows(rows, settings):
         spread, covariance = pooled_squares(rows, labels), None
         variances = _finite(spread.within) / rows.n
         whitening = _whiten_wide(rows, labels, spread.means, variances, settings.tol)

@@ -6,7 +6,7 @@ from functools import partial
 from math import inf, sqrt
 from typing import TypeAlias
 
-from klados._backend.place import Array, namespace
+from klados._backend.place import Array, namespace, to_host
 from klados._backend.primitives import all_finite, column_sums, product, squared_norms
 from klados._backend.threads import own_threads
 from klados._data.rows import Rows
@@ -18,6 +18,8 @@ Contrast: TypeAlias = Callable[[Array], tuple[Array, Array]]
 
 # A step that changes a direction by less than this many roundings cannot be told from none.
 ROUNDINGS = 100
+# The share of a step that carries into the next. It halves their number; more overshoots.
+MOMENTUM = 0.7
 
 
 def log_cosh(y: Array, alpha: float = 1.0) -> tuple[Array, Array]:
@@ -87,23 +89,30 @@ def _settle(
 
     Judging by the last step alone would stop on the plateaus around saddle points.
     """
-    xp, limit = white.place.xp, sqrt(2 * search.tol)
-    directions, last_move, last_turn, stride = constrain(start), 0 * start, inf, 1.0
+    xp, limit, still = white.place.xp, sqrt(2 * search.tol), 0 * start
+    directions, last_move, velocity = constrain(start), still, still
+    last_turn, stride, reach = inf, 1.0, 1.0
     with own_threads(white.place):
         for step in range(1, search.most_steps + 1):
             target = constrain(_newton(white, directions, search.contrast))
             # A direction and its opposite are the same source.
             target = xp.where(xp.vecdot(target, directions)[:, None] < 0, -target, target)
             move = target - directions
-            turn = sqrt(float(xp.max(squared_norms(move))))
-            rate = turn / last_turn
-            if turn <= max(limit * (1 - rate), ROUNDINGS * epsilon(start, white.dtype)):
+            sums = [xp.max(squared_norms(move)), xp.sum(move * last_move), xp.sum(last_move**2)]
+            square, along, before = to_host(xp.stack(sums)).tolist()
+            turn = sqrt(square)
+            # Turns that shrink at a steady rate add up to a geometric series.
+            allowed = limit * (1 - turn / last_turn) / reach
+            if turn <= max(allowed, ROUNDINGS * epsilon(start, white.dtype)):
                 return Unmixing(target, step, True)
-            # Full steps can swing between two points for ever. Shorter ones settle between them.
-            swings = float(xp.sum(move * last_move)) < -0.5 * float(xp.sum(last_move * last_move))
-            stride = stride / 2 if swings else min(1.0, 1.25 * stride)
-            directions = target if stride == 1 else constrain(directions + stride * move)
-            last_move, last_turn = move, turn
+            # Full steps can swing between two points for ever, or creep one way for long. Shorter
+            # ones settle the first, and momentum hastens the second.
+            stride = stride / 2 if along < -before / 2 else min(1.0, 1.25 * stride)
+            push = stride * move
+            if along > before / 2:
+                push, reach = push + MOMENTUM * velocity, 1 / (1 - MOMENTUM)
+            moved = constrain(directions + push)
+            directions, velocity, last_move, last_turn = moved, moved - directions, move, turn
     return Unmixing(directions, search.most_steps, last_turn <= limit)
 
 

@@ -5,6 +5,7 @@ comparison of distances is exact, in any unit and on a device without float64.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.special import digamma
@@ -12,15 +13,19 @@ from scipy.special import digamma
 from klados._algorithms.plane import Plane, count_within
 from klados._algorithms.quantiles import COLUMNS, GATHERED
 from klados._algorithms.relevance import Relevance, standardised
-from klados._backend.place import Array, Place, place_of, to_host
+from klados._backend.place import Array, Place, place_of, tiles, to_host
 from klados._backend.primitives import row_major, sorted_rows, take_rows
+from klados._backend.threads import ordered_map, own_threads
 from klados._data.labels import Labels
+from klados._data.progress import advance
 from klados._data.rows import Rows
 
 # Grid values stay below 2^BITS in size, so that a value plus a distance fits in int64.
 BITS = 59
 # The noise, in grid steps: enough that equal values seldom stay so, and about 1e-9 deviations.
 NOISE = 1 << 20
+# Shorter columns are scored on one thread, since threads would only fight over the GIL.
+THREADED_ROWS = 2048
 
 
 def class_information(
@@ -89,17 +94,21 @@ def _each_column(rows: Rows, estimate: Callable[[Array], Array]) -> Relevance:
     """`estimate` of each standardised column, and not below zero. A constant column gets zero."""
     rows.require_resident("Mutual information", "it needs each whole column at once")
     rows.check()
-    xp = rows.place.xp
+    place, matrix = rows.place, rows.whole()
+    xp = place.xp
 
-    def of_columns(columns: Array) -> Array:
-        found = []
-        for column in xp.unstack(row_major(columns)):
-            column = standardised(column)
-            found.append(xp.where(xp.any(column != 0), estimate(column), 0.0))
-        return xp.clip(xp.stack(found), 0.0, None)
+    def of_columns(at: slice) -> Array:
+        columns = map(standardised, xp.unstack(row_major(matrix[:, at].T)))
+        return xp.stack([xp.where(xp.any(each != 0), estimate(each), 0.0) for each in columns])
 
-    columns = Rows.of(rows.whole().T)
-    return Relevance(columns.map(of_columns, at_least=min(COLUMNS, GATHERED // rows.n)))
+    most = min(COLUMNS, GATHERED // rows.n, -(-rows.d // 2))
+    each = map if rows.n < THREADED_ROWS else partial(ordered_map, place)
+    found = []
+    with own_threads(place):
+        for scores in each(of_columns, tiles(rows.d, most)):
+            found.append(scores)
+            advance(rows.n * scores.shape[0] // rows.d)
+    return Relevance(xp.clip(xp.concat(found), 0.0, None))
 
 
 def _on_grid(values: Array, bits: int) -> Array:

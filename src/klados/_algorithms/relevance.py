@@ -6,7 +6,7 @@ from scipy.special import fdtrc
 
 from klados._algorithms.classes import pooled_squares
 from klados._backend.place import Array, place_of, to_host
-from klados._backend.primitives import column_sums, product
+from klados._backend.primitives import column_sums
 from klados._data.labels import Labels
 from klados._data.rows import Rows
 from klados._math.distances import divide, unit_rows
@@ -49,16 +49,16 @@ def correlations(rows: Rows, target: Array) -> Relevance:
     first = place.cast(rows.take(place.arange(1)), place.wide)
     target = standardised(target)
 
-    def totals(x: Array, weights: Array) -> tuple[Array, Array]:
+    def totals(x: Array, weights: Array) -> tuple[Array, Array, Array]:
         x = xp.astype(x, place.wide)
         x -= first
-        sums = product(weights.T, x)
+        sums, products = column_sums(x), column_sums(x, weights)
         x *= x
-        return sums, column_sums(x)
+        return sums, products, column_sums(x)
 
-    sums, squares = rows.fold(totals, xp.stack([xp.ones_like(target), target], axis=1))
-    means = sums[0, :] / rows.n
-    products, squares = sums[1, :] - means * xp.sum(target), squares - means * sums[0, :]
+    sums, products, squares = rows.fold(totals, target)
+    means = sums / rows.n
+    products, squares = products - means * xp.sum(target), squares - means * sums
     return Relevance(xp.clip(divide(products, xp.sqrt(xp.abs(squares))), -1.0, 1.0))
 
 

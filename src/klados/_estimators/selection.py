@@ -12,7 +12,6 @@ from klados._algorithms import relevance
 from klados._algorithms.information import class_information, number_information
 from klados._algorithms.relevance import Relevance
 from klados._backend.place import Array, place_of, to_host
-from klados._backend.primitives import take_rows
 from klados._data.parameters import generator, not_negative, one_of, whole_number
 from klados._data.rows import Rows
 from klados._data.table import Table
@@ -54,17 +53,14 @@ class Selector(Invertible):
     def _output(self, table: Table) -> Any:
         # Columns are dropped before any change of type, which then costs less.
         rows, names = table.rows, self._names_out(table.columns or range(table.rows.d))
-        kept = rows.mapped(partial(take_columns, rows.place.receive(self._kept())), rows.dtype)
+        xp, columns = rows.place.xp, rows.place.receive(self._kept())
+        kept = rows.mapped(lambda x: xp.take(x, columns, axis=1), rows.dtype)
         return replace(table, rows=kept).transformed(lambda x: x, names)
 
     def _restoration(self, table: Table) -> Callable[[Array], Array]:
         place, support = table.rows.place, to_host(self._support)
         xp, sources = place.xp, place.receive(np.cumsum(support) * support)
-        return lambda x: take_columns(sources, xp.concat([xp.zeros_like(x[:, :1]), x], axis=1))
-
-
-def take_columns(columns: Array, x: Array) -> Array:
-    return take_rows(x.T, columns).T
+        return lambda x: xp.take(xp.concat([xp.zeros_like(x[:, :1]), x], axis=1), sources, axis=1)
 
 
 class VarianceThreshold(Selector):

@@ -22,7 +22,7 @@ from klados._data.rows import Rows
 from klados._data.table import Table
 from klados._estimators import scores
 from klados._estimators.base import Saveable
-from klados._estimators.selection import Selector, take_columns
+from klados._estimators.selection import Selector
 from klados._estimators.targets import Supervised, are_classes, as_target, is_text
 
 #: Scores of rows and their clusters, each with the sign that makes higher better.
@@ -227,11 +227,16 @@ def _own_score(fitted: Any, *data: Any) -> Any:
     return fitted.score(*data)
 
 
+def _columns(columns: Array, x: Array) -> Array:
+    """They come column-major, which makes a choice among them a plain copy."""
+    return take_rows(x.T, columns).T
+
+
 def _clustered(estimator: Any, name: str, X: Array, sets: list[Array]) -> list[float]:
     place, (score, sign) = place_of(X), CLUSTER_SCORES[name]
 
     def judged(columns: Array) -> float:
-        x = take_columns(place.receive(columns), X)
+        x = _columns(place.receive(columns), X)
         labels = read_labels(clone(estimator).fit_predict(x), place)
         return sign * score(x, labels.codes) if 1 < labels.k < x.shape[0] else np.nan
 
@@ -248,7 +253,7 @@ def _held_out(
     sets: list[Array],
 ) -> list[float]:
     place, used = place_of(X), np.unique(np.concatenate(sets))
-    X, found = take_columns(place.receive(used), X), []
+    X, found = _columns(place.receive(used), X), []
     x_train, x_test = take_rows(X, train), take_rows(X, test)
     y_train, y_test = (
         () if y is None else (take_rows(y, place_of(y).receive(at)),) for at in (train, test)
@@ -258,6 +263,6 @@ def _held_out(
         # The first fit has checked the estimator's parameters for the rest.
         with config_context(skip_parameter_validation=number > 0):
             model = clone(estimator)
-            model.fit(take_columns(columns, x_train), *y_train)
-            found.append(float(scorer(model, take_columns(columns, x_test), *y_test)))
+            model.fit(_columns(columns, x_train), *y_train)
+            found.append(float(scorer(model, _columns(columns, x_test), *y_test)))
     return found
