@@ -5,12 +5,17 @@ from klados._data.stream import Stream
 from klados._estimators.agglomerative import AgglomerativeClustering, linkage
 from klados._estimators.choose_k import KSearch, choose_k, elbow
 from klados._estimators.density import DBSCAN, HDBSCAN
+from klados._estimators.discriminant import LinearDiscriminantAnalysis
+from klados._estimators.divisive import DivisiveClustering
 from klados._estimators.encoder import TableEncoder
+from klados._estimators.ica import FastICA
 from klados._estimators.kmeans import KMeans
+from klados._estimators.maps import TSNE, UMAP
 from klados._estimators.mean_shift import MeanShift
 from klados._estimators.mixture import GaussianMixture
 from klados._estimators.neighbours import NearestNeighbors
 from klados._estimators.pca import PCA
+from klados._estimators.random_projection import RandomProjection
 from klados._estimators.scalers import MinMaxScaler, Normalizer, RobustScaler, StandardScaler
 from klados._estimators.scores import (
     adjusted_rand_score,
@@ -18,7 +23,10 @@ from klados._estimators.scores import (
     davies_bouldin_score,
     silhouette_samples,
     silhouette_score,
+    trustworthiness,
 )
+from klados._estimators.selection import SelectKBest, VarianceThreshold
+from klados._estimators.sequential import SequentialFeatureSelector
 from klados._estimators.travel import load, move, save
 from klados._segment.job import segment
 from klados._segment.result import Segmentation
@@ -27,19 +35,28 @@ __all__ = [
     "DBSCAN",
     "HDBSCAN",
     "PCA",
+    "TSNE",
+    "UMAP",
     "AgglomerativeClustering",
+    "DivisiveClustering",
+    "FastICA",
     "GaussianMixture",
     "KMeans",
     "KSearch",
+    "LinearDiscriminantAnalysis",
     "MeanShift",
     "MinMaxScaler",
     "NearestNeighbors",
     "Normalizer",
+    "RandomProjection",
     "RobustScaler",
     "Segmentation",
+    "SelectKBest",
+    "SequentialFeatureSelector",
     "StandardScaler",
     "Stream",
     "TableEncoder",
+    "VarianceThreshold",
     "adjusted_rand_score",
     "backends",
     "calinski_harabasz_score",
@@ -53,4 +70,5 @@ __all__ = [
     "segment",
     "silhouette_samples",
     "silhouette_score",
+    "trustworthiness",
 ]

@@ -207,6 +207,11 @@ def ranked(x: Array, rank: int) -> Array:
     return np.partition(x, rank, axis=1)[:, rank]
 
 
+def count_below(x: Array, limits: Array) -> Array:
+    pairs = zip(x, limits, limits.max(axis=1), strict=True)
+    return np.stack([np.sort(row[row < top]).searchsorted(own) for row, own, top in pairs])
+
+
 def _lowest_offsets(x: Array, count: int) -> Array:
     """Where each row's lowest entries are in `x.flat`. It is thrice as fast as `argpartition`."""
     chosen = ~(x > ranked(x, count - 1)[:, None])
@@ -268,6 +273,7 @@ NATIVES: dict[str, Callable[..., Any]] = {
     "label_minima": label_minima,
     "lowest": lowest,
     "ranked": ranked,
+    "count_below": count_below,
     "paired_distances": paired_distances,
     "manhattan": manhattan,
     "square_roots": square_roots,

@@ -154,8 +154,18 @@ def label_sums(x: Array, labels: Array, weights: Array, k: int) -> Array:
 def label_totals(values: Array, labels: Array, k: int) -> Array:
     """The sum of the values that have each label in `range(k)`, in the widest float."""
     place = place_of(values)
-    wide = place.cast(values, place.wide)
-    return label_sums(wide[:, None], labels, place.xp.ones_like(wide), k)[:, 0]
+    xp, wide = place.xp, place.cast(values, place.wide)
+    if k <= 64 or "label_sums" in place.natives or labels.shape[0] == 0:
+        return label_sums(wide[:, None], labels, xp.ones_like(wide), k)[:, 0]
+    # A one-hot product would be quadratic. Here each run of a label is summed by doubling.
+    order, counts = xp.argsort(labels, stable=True), label_counts(labels, k)
+    labels, wide = xp.take(labels, order), xp.take(wide, order)
+    for reach in (1 << power for power in range((int(xp.max(counts)) - 1).bit_length())):
+        before = xp.where(labels[reach:] == labels[:-reach], wide[:-reach], 0.0)
+        wide = xp.concat([wide[:reach], wide[reach:] + before])
+    return xp.where(
+        counts > 0, xp.take(xp.concat([wide[:1], wide]), xp.cumulative_sum(counts)), 0.0
+    )
 
 
 @primitive
@@ -224,6 +234,14 @@ def smallest(values: Array, count: int) -> Array:
 def ranked(x: Array, rank: int) -> Array:
     """The entry of each row that would have the index `rank` if the row were sorted."""
     return sorted_rows(x)[:, rank]
+
+
+@primitive
+def count_below(x: Array, limits: Array) -> Array:
+    """How many entries of each row of `x` are below each entry in that row of `limits`."""
+    xp = place_of(x).xp
+    counts = [xp.count_nonzero(x < limit[:, None], axis=1) for limit in xp.unstack(limits, axis=1)]
+    return xp.stack(counts, axis=1)
 
 
 @primitive

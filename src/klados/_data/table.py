@@ -9,7 +9,7 @@ from typing import Any
 import array_api_compat as compat
 import numpy as np
 
-from klados._backend.place import Array
+from klados._backend.place import Array, DType
 from klados._backend.primitives import all_finite
 from klados._data.arrays import as_array, check_shape
 from klados._data.frames import Frame
@@ -28,6 +28,11 @@ class Table:
     frame: Frame | None
     streamed: bool
 
+    @property
+    def output_type(self) -> DType:
+        place, dtype = self.rows.place, self.rows.dtype
+        return dtype if place.is_float(dtype) else place.working(dtype)
+
     def transformed(
         self,
         function: Callable[[Array], Array],
@@ -39,8 +44,7 @@ class Table:
         It runs in the working float type, and the result has the rows' own if they have one.
         """
         rows, place = self.rows, self.rows.place
-        working = place.working(rows.dtype)
-        dtype = rows.dtype if place.is_float(rows.dtype) else working
+        working, dtype = place.working(rows.dtype), self.output_type
 
         def convert(x: Array) -> Array:
             return place.cast(function(place.cast(x, working)), dtype)

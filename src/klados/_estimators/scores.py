@@ -7,8 +7,10 @@ from typing import Any
 from klados._algorithms import cluster_scores
 from klados._algorithms.neighbours.metric import Metric
 from klados._algorithms.silhouette import silhouettes
+from klados._algorithms.trustworthiness import trust
 from klados._backend.place import place_of
 from klados._backend.primitives import take_rows
+from klados._backend.threads import own_threads
 from klados._data.labels import Labels, read_labels
 from klados._data.parameters import generator, whole_number
 from klados._data.rows import Rows
@@ -103,6 +105,36 @@ def davies_bouldin_score(X: Any, labels: Any) -> float:
     with _labelled(X, labels, "davies_bouldin_score") as (table, encoded):
         found = cluster_scores.cluster_means(table.rows, encoded)
         return cluster_scores.davies_bouldin(found.means, found.lengths / encoded.sizes)
+
+
+def trustworthiness(
+    X: Any, X_embedded: Any, *, n_neighbors: int = 5, metric: str = "euclidean"
+) -> float:
+    """How far the neighbours in a map were neighbours in `X` too: 1 if all were, 0.5 by chance.
+
+    It is exact, in quadratic time and bounded memory. `metric` is for `X`. Rows at equal distance
+    all get the best of their ranks.
+
+    Examples
+    --------
+    >>> X = [[0.0, 0.0], [1.0, 0.1], [3.0, 0.0], [7.0, 0.1]]
+    >>> trustworthiness(X, [[0.0], [1.0], [3.0], [7.0]], n_neighbors=1)
+    1.0
+    """
+    k, measure, job = (
+        whole_number("n_neighbors", n_neighbors),
+        Metric.named(metric),
+        "trustworthiness",
+    )
+    with working_on(read_table(X), job) as table, own_threads(place := table.rows.place):
+        points = measure.points(table.rows, job)
+        with working_on(read_table(X_embedded), job) as other:
+            mapped = place.receive(Metric("euclidean").points(other.rows, job))
+        if (n := points.shape[0]) != mapped.shape[0]:
+            raise ValueError(f"X has {n} rows, but X_embedded has {mapped.shape[0]}.")
+        if 2 * k >= n:
+            raise ValueError(f"n_neighbors={k} must be less than half of n_samples={n}.")
+        return trust(points, mapped, k, measure)
 
 
 def adjusted_rand_score(labels_true: Any, labels_pred: Any) -> float:

@@ -61,7 +61,7 @@ def k_distance(X: Any, min_samples: int = 5, *, metric: str = "euclidean", ax: A
     shares, ax = np.linspace(0, 1, OUTLINE), axes(ax)
     eps = np.quantile(host(distances).astype(float), shares)
     # The turn is where the curve sags furthest below its chord, which far outliers must not tilt.
-    ends = np.searchsorted(shares, 0.995)
+    ends = int(0.995 * OUTLINE)
     turn = eps[np.argmax((np.interp(shares, shares[[0, ends]], eps[[0, ends]]) - eps)[:ends])]
     ax.plot(shares, eps, color=BLUE)
     ax.axhline(turn, color=ORANGE, linestyle="--", label=f"eps = {turn:.3g}")

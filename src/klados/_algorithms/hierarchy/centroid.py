@@ -88,7 +88,8 @@ class _Generations:
             if not stale[: (count + 1) // 2].any():
                 break
             self.renew(np.sort(queue[stale]))
-        run, taken = [], set()
+        run: list[int] = []
+        taken: set[int] = set()
         for own, partner, late in zip(
             queue.tolist(), self.partners[queue].tolist(), stale, strict=True
         ):

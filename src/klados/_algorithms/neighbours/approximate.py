@@ -9,9 +9,16 @@ import numpy as np
 from klados._algorithms.kmeans.effort import EFFORTS
 from klados._algorithms.kmeans.fit import Settings, kmeans
 from klados._algorithms.neighbours.index import Index
-from klados._algorithms.neighbours.nearest import Neighbours, cheapest_first, nearest
+from klados._algorithms.neighbours.nearest import Neighbours, along, cheapest_first, nearest
 from klados._backend.place import Array, tiles, to_host
-from klados._backend.primitives import gather, label_counts, lowest, overwrite, take_rows
+from klados._backend.primitives import (
+    count_below,
+    gather,
+    label_counts,
+    lowest,
+    overwrite,
+    take_rows,
+)
 from klados._backend.threads import ordered_map
 from klados._data.progress import advance
 from klados._data.rows import Rows
@@ -58,9 +65,7 @@ def _width(index: Index, centres: Array, truth: Array, recall: float) -> int:
 
     def ranks(at: slice) -> Array:
         bounds = _bounds(index, centres[at, :], _every_entry(index))
-        own = xp.take_along_axis(bounds, slots[at, :], axis=1)
-        pairs = zip(xp.unstack(bounds), xp.unstack(own), strict=True)
-        return xp.concat([xp.searchsorted(xp.sort(row, stable=False), of) for row, of in pairs])
+        return count_below(bounds, along(bounds, slots[at, :]))
 
     blocks = tiles(centres.shape[0], place.wide_block // index.n)
     found = xp.concat(list(ordered_map(place, ranks, blocks)))

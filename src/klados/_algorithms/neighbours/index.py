@@ -14,12 +14,13 @@ from typing import TypeVar
 import numpy as np
 
 from klados._algorithms.neighbours.tiling import Tiling, Wanted
-from klados._backend.place import Array, DType, place_of, tiles, to_host
+from klados._backend.place import Array, DType, place_of, tiles
 from klados._backend.primitives import gather, manhattan, product, squared_norms, take_rows
 from klados._backend.threads import ordered_map
 from klados._data.progress import advance
 from klados._data.rows import Rows
 from klados._math.distances import SAFE_SQUARES, Coordinates, epsilon, listed_squares
+from klados._math.ragged import rectangles
 
 Result = TypeVar("Result")
 
@@ -148,33 +149,16 @@ class Index:
         self, queries: Tiled, wanted: Wanted, job: Callable[[Array, Array], Result]
     ) -> Iterator[Result]:
         """`job(tiles, lists)` for batches of query tiles, each with its list of `wanted` tiles."""
-        place = self.place
-        for own, others, _ in self.own.tiling.pairs(queries.tiling, wanted):
-            batches = self._batches(own, others, queries.tiling.size)
+        place, tiling, size = self.place, self.own.tiling, queries.tiling.size
+        budget = place.block_elements // (max(size, self.d) * tiling.size)
+        for own, others, _ in tiling.pairs(queries.tiling, wanted):
+            others = place.xp.concat([others, place.full(1, tiling.count, others.dtype)])
+            blocks = rectangles(own, queries.tiling.count, budget)
+            batches = [(at, gather(others, picks)) for at, picks in blocks]
             results = ordered_map(place, lambda batch: job(*batch), batches)
             for (at, _), result in zip(batches, results, strict=True):
-                advance(at.shape[0] * queries.tiling.size)
+                advance(at.shape[0] * size)
                 yield result
-
-    def _batches(self, own: Array, others: Array, size: int) -> list[tuple[Array, Array]]:
-        """Pairs of tiles as padded lists, with lists of like length in one batch."""
-        place, xp = self.place, self.place.xp
-        at, lengths = map(to_host, xp.unique_counts(own))
-        order = np.argsort(at)
-        at, lengths = at[order], lengths[order]
-        starts, order = np.cumsum(lengths) - lengths, np.argsort(-lengths, stable=True)
-        others = xp.concat([others, place.full(1, self.own.tiling.count, others.dtype)])
-        batches, pair = [], max(size, self.d) * self.own.tiling.size
-        while len(order):
-            longest = int(lengths[order[0]])
-            batch = order[: max(1, place.block_elements // (longest * pair))]
-            batch = batch[lengths[batch] >= 0.7 * longest - 4]
-            steps, order = np.arange(longest), order[len(batch) :]
-            picks = np.where(
-                steps < lengths[batch, None], starts[batch, None] + steps, own.shape[0]
-            )
-            batches.append((place.receive(at[batch]), gather(others, place.receive(picks))))
-        return batches
 
     def pieces(self, queries: Tiled, lists: Array) -> list[Array]:
         """A batch's `lists`, cut short enough for `bounds`."""
