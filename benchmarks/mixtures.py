@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.datasets import load
 from benchmarks.harness import race, speed_target, target
-from klados._estimators.mixture import GaussianMixture
+from klados import GaussianMixture
 
 KINDS = ("full", "tied", "diag", "spherical")
 

@@ -11,10 +11,10 @@ from sklearn.datasets import load_iris
 from sklearn.exceptions import ConvergenceWarning
 
 import klados
-from klados._algorithms.mixture import direct, passes
+from klados import GaussianMixture
+from klados._algorithms.mixture import direct, expanded, gaussians, passes
 from klados._backend.place import place_of, to_host
 from klados._cli.app import main
-from klados._estimators.mixture import GaussianMixture
 from tests.samples import blobs, same_groups
 from tests.simulated import DEVICE
 
@@ -42,6 +42,7 @@ def form(request, monkeypatch):
     if request.param == "direct":
         monkeypatch.setattr(passes, "ROUNDING", {32: 0, 64: 0})
         monkeypatch.setattr(direct, "BAND", 2)
+        monkeypatch.setattr(gaussians, "PLAIN_INVERSE", 2)
 
 
 @unfinished
@@ -149,6 +150,15 @@ def test_constant_columns_and_repeated_rows_give_a_finite_model(kind):
         model.set_params(reg_covar=0).fit(rows)
 
 
+@pytest.mark.parametrize("kind", ["full", "diag"])
+def test_a_column_too_faint_for_float32_leaves_the_model_valid(rng, kind):
+    model = GaussianMixture(3, covariance_type=kind, random_state=0)
+    assert same_groups(model.fit_predict(np.float32(np.c_[X, 1e-33 * rng.random(len(X))])), GROUPS)
+    assert np.isfinite(model.precisions_).all()
+    assert np.einsum("kii->ki", matrices(model)).min() > 0
+    assert same_groups(model.fit_predict(np.float32(1e-25 * X)), GROUPS)
+
+
 @pytest.mark.parametrize("source", ["function", "files", "dask"])
 def test_streams_and_dask_arrays_give_the_fit_of_an_array(source, tmp_path):
     for number, part in enumerate(np.split(IRIS, 3)):
@@ -172,6 +182,7 @@ def test_blocks_and_tiles_do_not_change_the_fit(monkeypatch, form, kind):
     rows, options = blobs(1500, 3, 3, apart=2)[0], {"covariance_type": kind, "max_iter": 2}
     expected = GaussianMixture(3, means_init=rows[::500], **options).fit(rows)
     monkeypatch.setattr(place_of(rows), "block_elements", 2400)
+    monkeypatch.setattr(expanded, "TILE_BLOCKS", 0)
     found = GaussianMixture(3, means_init=rows[::500], **options).fit(rows)
     assert_allclose(found.covariances_, expected.covariances_, rtol=1e-9)
 

@@ -8,8 +8,8 @@ from klados._algorithms.mixture.gaussians import Mixture, Sums
 from klados._backend.place import Array, DType, place_of
 from klados._backend.primitives import product, row_major, squared_norms
 
-# Scores and powers held at once, as a share of a block. It trades the cache against small calls.
-TILE_SHARE = 1 / 2
+# Scores and powers held at once, in blocks. It trades the cache against small calls.
+TILE_BLOCKS = 2
 FEWEST_ROWS = 256
 # Rows this short are stored by column, since a loop over a few elements is slow to start.
 NARROW = 16
@@ -32,7 +32,7 @@ class Expanded:
         shape = (d, d) if self._kind == "tied" else (k, -1)
         self._curvatures = place.cast(xp.reshape(-0.5 * precisions, shape), dtype)
         width = k + d + self._curvatures.shape[1]
-        self.tile_rows = max(FEWEST_ROWS, int(TILE_SHARE * place.block_elements) // width)
+        self.tile_rows = max(FEWEST_ROWS, TILE_BLOCKS * place.block_elements // width)
 
     def view(self, x: Array) -> tuple[Array, Array]:
         """The rows less the origin, as columns, and their terms of the second degree."""

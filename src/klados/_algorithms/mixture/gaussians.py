@@ -8,13 +8,15 @@ from functools import cached_property
 
 import numpy as np
 
-from klados._backend.place import Array, DType, place_of
+from klados._backend.place import Array, DType, Place, place_of
 from klados._backend.primitives import all_finite, product
 from klados._math.distances import epsilon
 
 KINDS = ("full", "tied", "diag", "spherical")
 # The mass that every component is given besides its rows, so that one with none stays finite.
 LEAST_MASS = 1e-15
+# Larger triangles are inverted by halves, since a general inverse does eight times the work.
+PLAIN_INVERSE = 64
 
 
 @dataclass(frozen=True)
@@ -128,15 +130,30 @@ def regularised(
     return Mixture(kind, weights, means, raised, factors)
 
 
+def least_variance(place: Place, dtype: DType) -> float:
+    """The least variance that `dtype` holds with all its digits, and whose inverse it holds."""
+    return 4 * float(place.xp.finfo(dtype).smallest_normal)
+
+
 def inverse_factors(stack: Array) -> Array | None:
     """The factors whose `squared` is the inverse of `stack`, if that is positive definite."""
-    xp = place_of(stack).xp
+    cholesky = place_of(stack).xp.linalg.cholesky
     try:
-        # An upper triangle is inverted without pivoting, so the columns' units do not matter.
-        factors = xp.linalg.inv(xp.linalg.cholesky(stack).mT) if stack.ndim == 3 else stack**-0.5
+        factors = _upper_inverse(cholesky(stack).mT) if stack.ndim == 3 else stack**-0.5
     except (np.linalg.LinAlgError, RuntimeError):  # The second is torch's. CuPy gives NaN.
         return None
     return factors if all_finite(factors) and all_finite(stack) else None
+
+
+def _upper_inverse(upper: Array) -> Array:
+    """The inverses of upper triangles. These need no pivoting, so column units do not matter."""
+    xp, half = place_of(upper).xp, upper.shape[1] // 2
+    if upper.shape[1] <= PLAIN_INVERSE:
+        return xp.linalg.inv(upper)
+    first, last = _upper_inverse(upper[:, :half, :half]), _upper_inverse(upper[:, half:, half:])
+    corner = -product(product(first, upper[:, :half, half:]), last)
+    rows = [first, corner], [upper[:, half:, :half], last]
+    return xp.concat([xp.concat(row, axis=2) for row in rows], axis=1)
 
 
 def squared(factors: Array) -> Array:

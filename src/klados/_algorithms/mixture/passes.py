@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from klados._algorithms.mixture.direct import Direct
 from klados._algorithms.mixture.expanded import Expanded
-from klados._algorithms.mixture.gaussians import Mixture, Sums, diagonals
+from klados._algorithms.mixture.gaussians import Mixture, Sums, diagonals, least_variance
 from klados._backend.place import Array, DType, place_of, tiles, to_host
 from klados._backend.primitives import all_finite, column_sums, put, take_rows
 from klados._data.rows import Rows, total
@@ -50,7 +50,7 @@ def evaluator(mixture: Mixture, rows: Rows) -> Evaluator:
     else:
         figures = about_origin, xp.max(variances * precisions), xp.min(variances), xp.max(variances)
         about_origin, about_mean, least, most = to_host(xp.stack(figures)).tolist()
-        safe = SAFE_SQUARES[0] < least and most < SAFE_SQUARES[1]
+        safe = least_variance(place, working) < least and most < SAFE_SQUARES[1]
         types = [working, place.wide] if safe else [place.wide]
     allowed, few = ROUNDING[xp.finfo(working).bits], place.pace * FEW_PRODUCTS // d**2
     if mixture.kind != "full" or d <= EXPANDED_WIDTH or rows.source.count_up_to(few + 1) <= few:

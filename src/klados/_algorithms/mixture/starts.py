@@ -10,7 +10,13 @@ from klados._algorithms.kmeans.fit import Settings, kmeans
 from klados._algorithms.kmeans.starts import importance_sample, plus_plus, random_rows
 from klados._algorithms.kmeans.workspace import Workspace
 from klados._algorithms.mixture.direct import sums_around
-from klados._algorithms.mixture.gaussians import Mixture, Sums, diagonals, regularised
+from klados._algorithms.mixture.gaussians import (
+    Mixture,
+    Sums,
+    diagonals,
+    least_variance,
+    regularised,
+)
 from klados._backend.place import Array, tiles
 from klados._backend.primitives import column_sums
 from klados._data.rows import Rows, Where, total
@@ -99,7 +105,11 @@ class Starter:
         if self.kind == "spherical":
             within, overall = (xp.zeros_like(a) + xp.mean(a) for a in (within, overall))
         units = xp.where(within > epsilon(within) ** 1.5 * overall, within, overall)
-        return FLOOR_SHARE * xp.where(overall > 0, units, 1.0)
+        floor = FLOOR_SHARE * xp.where(overall > 0, units, 1.0)
+        # Embeddings have dead columns near 1e-33, whose variances float32 cannot store.
+        least = 2 * least_variance(place, place.working(self.rows.dtype))
+        lifted = (floor < least) & (FLOOR_SHARE * xp.max(overall) > least)
+        return xp.where(lifted, least, floor)
 
     def _units(self) -> Iterator[tuple[Rows, Callable[[Array], Array], Callable[[Array], Array]]]:
         """The rows as they are, and standardised if that differs much; with the maps both ways."""
