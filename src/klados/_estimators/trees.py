@@ -30,6 +30,10 @@ class _TreeClusterer(Clusterer):
     def _tree(self, points: Array, metric: Metric, table: Table) -> Tree:
         raise NotImplementedError
 
+    def _cut(self, tree: Any, allowed: Array, table: Table) -> Array:
+        """The labels, from what `_tree` returned and the merges that the stop allows."""
+        return tree.labels(allowed)
+
     def _fit(self, table: Table) -> None:
         metric, (stop, value) = Metric.named(self.metric), self._stop()
         points = metric.points(table.rows, type(self).__name__)
@@ -38,16 +42,17 @@ class _TreeClusterer(Clusterer):
             raise ValueError(f"X has n_samples={n}, fewer than n_clusters={value}. Ask for fewer.")
         tree = self._tree(points, metric, table)
         if stop == "n_clusters":
-            labels = tree.labels(np.arange(n - 1) < n - value)
+            allowed = np.arange(n - 1) < n - value
         elif stop == "distance_threshold":
-            labels = tree.labels(tree.heights < value)
+            allowed = tree.heights < value
         else:
-            labels = tree.labels(narrow_merges(tree, points, metric, value))
+            allowed = narrow_merges(tree, points, metric, value)
+        labels = self._cut(tree, allowed, table)
         self.labels_, self.children_ = place.receive(labels), place.receive(tree.children)
         self._heights = place.receive(tree.heights)
         self.distances_ = place.cast(self._heights, place.working(table.rows.dtype))
         self.n_clusters_, self.n_leaves_ = int(labels.max()) + 1, n
-        self.coefficient_ = tree.coefficient
+        self.coefficient_: float | None = tree.coefficient
 
     def _stop(self) -> tuple[str, float]:
         """The one rule for the cut, and its value."""
