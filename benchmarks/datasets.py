@@ -114,6 +114,17 @@ def patches():
     return np.concatenate(windows) / np.float32(255)
 
 
+def squares():
+    """540,176 x 48: every 4 x 4 patch of those photographs, shuffled."""
+    from sklearn.datasets import load_sample_images
+
+    windows = [
+        np.lib.stride_tricks.sliding_window_view(image, (4, 4, 3)).reshape(-1, 48)
+        for image in load_sample_images().images
+    ]
+    return np.random.default_rng(0).permutation(np.concatenate(windows)) / np.float32(255)
+
+
 def pixels():
     """273,280 x 3: the colours of one photograph."""
     from sklearn.datasets import load_sample_image
@@ -123,7 +134,10 @@ def pixels():
 
 BUILDERS = {
     build.__name__: build
-    for build in (fashion, fashion_labels, reduced, glosses, tokens, contexts, patches, pixels)
+    for build in (
+        *(fashion, fashion_labels, reduced, glosses),
+        *(tokens, contexts, patches, squares, pixels),
+    )
 }
 
 

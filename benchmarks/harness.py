@@ -35,7 +35,7 @@ def _measure(job, seed, judge, repeats, warm_up, pipe):
         warm_up(job)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, times = _status("VmRSS"), []
-    for _ in range(repeats):
+    while len(times) < (repeats or 25) and (repeats or sum(times) < 0.3):
         outcome, began = None, time.perf_counter()
         outcome = job(seed)
         times.append(time.perf_counter() - began)
@@ -47,7 +47,8 @@ def race(title, jobs, seeds, judge=None, *, repeats=1, warm_up=None):
     """Run each `job(seed)` in turn for each seed, print the medians, and return them by name.
 
     Every run has a process of its own, so that no library's idle threads or freed memory affect
-    another's. `warm_up(job)` runs there first, off the clock.
+    another's. `warm_up(job)` runs there first, off the clock. With `repeats=None`, a quick job is
+    repeated for 0.3 seconds.
     """
     fork, runs = multiprocessing.get_context("fork"), {name: [] for name in jobs}
     for seed in range(seeds):

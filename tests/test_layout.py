@@ -48,7 +48,11 @@ def test_public_names():
         *("StandardScaler", "MinMaxScaler", "RobustScaler", "Normalizer", "PCA", "KMeans"),
         *("elbow", "choose_k", "KSearch"),
         *("silhouette_score", "silhouette_samples", "calinski_harabasz_score"),
-        *("davies_bouldin_score", "adjusted_rand_score"),
+        *("davies_bouldin_score", "adjusted_rand_score", "trustworthiness"),
+        *("AgglomerativeClustering", "DivisiveClustering", "linkage", "NearestNeighbors"),
+        *("DBSCAN", "HDBSCAN", "MeanShift", "GaussianMixture", "TSNE", "UMAP"),
+        *("FastICA", "RandomProjection", "LinearDiscriminantAnalysis"),
+        *("VarianceThreshold", "SelectKBest", "SequentialFeatureSelector"),
     }
 
 

@@ -52,6 +52,12 @@ def test_lowest_and_ranked(backend, rng, width, count, values):
     assert_array_equal(backend.host(p.ranked(backend.array(x), count - 1)), found.max(axis=1))
 
 
+def test_count_below(backend, rng):
+    x, limits = whole_numbers(rng, 5, 30), whole_numbers(rng, 5, 3)
+    found = p.count_below(backend.array(x), backend.array(limits))
+    assert_array_equal(backend.host(found), (x[:, :, None] < limits[:, None, :]).sum(axis=1))
+
+
 def test_label_counts_and_minima(backend, rng):
     labels, values, start = rng.integers(20, size=50), rng.permutation(50), rng.permutation(22)
     counts = p.label_counts(backend.array(labels), 22)

@@ -14,7 +14,7 @@ from klados._backend.threads import ordered_map
 # Up to this many points, summing over all pairs is quicker than a grid.
 DIRECT_POINTS = 1200
 # Spacings of the grid, of which the first that needs few cells is used. The last gives the push
-# to about 2%, and widens only if a side would pass the most cells.
+# to about 5%, and widens only if a side would pass the most cells.
 SPACINGS, FEW_CELLS, MOST_CELLS = (0.125, 0.25, 0.5), 96, 1536
 # The cubic B-spline's weights on four nodes, and their slopes, as coefficients of 1, t, t^2, t^3.
 SPLINE = np.array([[1, -3, 3, -1], [4, 0, -6, 3], [1, 3, 3, -3], [0, 0, 0, 1]]) / 6

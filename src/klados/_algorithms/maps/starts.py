@@ -1,5 +1,7 @@
 """Where a map begins. A layout has a row for each axis and a column for each point, in float32."""
 
+import math
+
 import numpy as np
 
 from klados._algorithms.maps.graph import Graph
@@ -9,10 +11,10 @@ from klados._backend.primitives import product
 from klados._data.rows import Rows
 from klados._math.eigen import fix_signs
 
-# Rounds of the search for eigenvectors, the degree of the polynomial in each, and spare vectors.
-ROUNDS, DEGREE, SPARE = 4, 16, 3
-# The polynomial damps the eigenvalues from -1 up to this.
-DAMPED = 0.9
+# Rounds of the search for eigenvectors, and the vectors searched beyond those wanted.
+ROUNDS, SPARE = 6, 4
+# A round's polynomial has at most this degree, and magnifies by no more than float32 can bear.
+DEGREE, GROWTH = 32, 1e4
 
 
 def principal(points: Array, axes: int, rng: np.random.Generator) -> Array:
@@ -29,16 +31,21 @@ def spectral(graph: Graph, axes: int, rng: np.random.Generator) -> Array:
     roots = xp.sqrt(graph.joined(block.degrees for block in graph.blocks))
     vectors = place.receive(rng.normal(size=(min(axes + SPARE, graph.n - 1), graph.n)), roots.dtype)
 
-    def step(vectors: Array) -> Array:
-        return (2 * graph.spread(vectors / roots) / roots + (1 - DAMPED) * vectors) / (1 + DAMPED)
+    def step(vectors: Array, damped: float = 1.0) -> Array:
+        """The normalised graph, with its eigenvalues from -1 to `damped` moved onto -1 to 1."""
+        return (2 * graph.spread(vectors / roots) / roots + (1 - damped) * vectors) / (1 + damped)
 
+    damped = 0.0
     for _ in range(ROUNDS):
-        before, vectors = vectors, step(vectors)
-        for _ in range(DEGREE - 1):
-            before, vectors = vectors, 2 * step(vectors) - before
+        degree = int(math.acosh(GROWTH) / math.acosh((3 - damped) / (1 + damped)))
+        before, vectors = vectors, step(vectors, damped)
+        for _ in range(min(DEGREE, degree) - 1):
+            before, vectors = vectors, 2 * step(vectors, damped) - before
         # `roots` is the first eigenvector, which says nothing of the layout.
         vectors = xp.linalg.qr(xp.concat([roots[None, :], vectors]).T)[0].T[1:, :]
-    mixes = xp.flip(xp.linalg.eigh(product(step(vectors), vectors.T))[1].T, axis=0)
+        values, mixes = xp.linalg.eigh(product(step(vectors), vectors.T))
+        damped = min(max(float(values[0]), -0.5), 0.999)
+    mixes = xp.flip(mixes.T, axis=0)
     layout = fix_signs(product(mixes[: min(axes, mixes.shape[0]), :], vectors) / roots)
     return xp.concat([layout, place.full((axes - layout.shape[0], graph.n), 0, layout.dtype)])
 
