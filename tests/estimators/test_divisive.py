@@ -104,7 +104,7 @@ def test_bisecting_is_optimal_on_a_line(backend, rng):
 
 
 def test_bisecting_from_a_sample_and_in_blocks_gives_exact_heights(backend, monkeypatch):
-    monkeypatch.setattr(backend.place, "block_elements", 256, raising=False)
+    monkeypatch.setattr(backend.place, "block_elements", 128, raising=False)
     monkeypatch.setattr(bisecting, "SAMPLE_BOUNDS", (16, 16))
     monkeypatch.setattr(bisecting, "KEPT_BLOCKS", 1)
     X, groups = blobs(150, 4, 2)

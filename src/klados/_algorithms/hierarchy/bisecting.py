@@ -33,7 +33,7 @@ SAMPLE, SAMPLE_BOUNDS = 16, (512, 2048)
 # Rows are centred if they are this many times further from 0 than their two sides are apart.
 FAR = 8.0
 # Blocks of a cluster that are kept between steps. The rest are gathered anew, to bound the memory.
-KEPT_BLOCKS = 16
+KEPT_BLOCKS = 8
 
 
 class _Plane(NamedTuple):

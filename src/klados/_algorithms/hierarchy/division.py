@@ -106,8 +106,8 @@ def divide_rows(
 
 
 def block_rows(place: Place, d: int) -> int:
-    """The most slots in a stack of several clusters."""
-    return min(place.block_elements // d, place.block_rows)
+    """The slots in a block. It is twice the usual size, since a split makes many short passes."""
+    return 2 * min(place.block_elements // d, place.block_rows)
 
 
 def _largest(waiting: Array, alone: int, room: int) -> tuple[list[tuple[int, Array]], Array]:
