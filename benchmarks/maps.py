@@ -1,5 +1,7 @@
 """t-SNE and UMAP against openTSNE and umap-learn, and the memory that all the glosses take."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from sklearn.datasets import load_digits
@@ -22,7 +24,14 @@ def umap_learn(X, seed):
     return umap.UMAP().fit_transform(X)  # With a seed it would keep to one thread.
 
 
-def contest(title, X, kinds, model, peer, times, seeds):
+def umap_learn_adam(X, seed):
+    """The layout that umap-learn says will be its next default."""
+    import umap
+
+    return umap.UMAP(compatibility_layout=False).fit_transform(X)
+
+
+def contest(title, X, kinds, model, peers, times, seeds):
     def judge(mapped):
         """The trustworthiness, and how often the 10 nearest in the map vote for a row's kind."""
         mapped = np.asarray(mapped)
@@ -33,22 +42,22 @@ def contest(title, X, kinds, model, peer, times, seeds):
     jobs = {
         "klados": lambda seed: model(random_state=seed).fit_transform(X),
         "klados, torch": lambda seed: model(random_state=seed).fit_transform(torch.from_numpy(X)),
-        peer.__name__: lambda seed: peer(X, seed),
-    }
+    } | {peer.__name__: partial(peer, X) for peer in peers}
     # umap-learn compiles in its first call, which is kept off the clock.
-    warm_up = (lambda job: job(0)) if peer is umap_learn else None
+    warm_up = (lambda job: job(0)) if umap_learn in peers else None
     results = race(f"{model.__name__}, {title}", jobs, seeds, judge, warm_up=warm_up)
-    speed_target(results, "klados", peer.__name__, times)
-    qualities = results["klados"].quality, results[peer.__name__].quality
-    for name, ours, theirs in zip(("trustworthiness", "accuracy"), *qualities, strict=True):
-        target(f"{name} within 0.01", f"{ours:.4f} against {theirs:.4f}", ours >= theirs - 0.01)
+    for peer in peers:
+        speed_target(results, "klados", peer.__name__, times)
+        qualities = results["klados"].quality, results[peer.__name__].quality
+        for name, ours, theirs in zip(("trustworthiness", "accuracy"), *qualities, strict=True):
+            target(f"{name} within 0.01", f"{ours:.4f} against {theirs:.4f}", ours >= theirs - 0.01)
 
 
 def against_peers(seeds):
     fashion = load("reduced")[:20_000], load("fashion_labels")[:20_000]
     for title, (X, kinds) in (("digits", load_digits(return_X_y=True)), ("fashion", fashion)):
-        contest(title, X, kinds, klados.TSNE, open_tsne, 2, seeds)
-        contest(title, X, kinds, klados.UMAP, umap_learn, 1, seeds)
+        contest(title, X, kinds, klados.TSNE, [open_tsne], 2, seeds)
+        contest(title, X, kinds, klados.UMAP, [umap_learn, umap_learn_adam], 1, seeds)
     jobs = {
         "klados": lambda seed: klados.UMAP(random_state=seed).fit_transform(fashion[0]),
         "umap_learn": lambda seed: umap_learn(fashion[0], seed),

@@ -361,7 +361,7 @@ def test_degenerate_data_gives_a_finite_result_or_says_what_is_wrong(entry, data
         found = entry.fit(data)
     except ValueError as error:
         raised_by = traceback.extract_tb(error.__traceback__)[-1]
-        assert raised_by.line.startswith("raise ValueError(")  # noqa: PT017
+        assert raised_by.line.startswith("raise ValueError(")
         assert "klados" in raised_by.filename
         assert len(data) < 90 or data.shape[1] == 1
     else:

@@ -11,6 +11,7 @@ from klados._algorithms.neighbours.index import Index
 from klados._algorithms.neighbours.within import close_pairs
 from klados._backend.place import Array, place_of, tiles
 from klados._backend.primitives import (
+    gather,
     label_counts,
     label_minima,
     label_totals,
@@ -54,6 +55,18 @@ class _Growth:
         own = take_rows(self._shared[-1], tiles)
         return (own < 0) | (own != take_rows(self._shared[level], nodes))
 
+    def unknown(self, tiles: Array, others: Array) -> Array:
+        """For pairs of tiles, the pairs of slots that are not yet in one cluster, once each."""
+        place, rows = self._index.place, self._index.own.tiling.rows
+        xp, slots = place.xp, place.arange(rows.shape[1])
+        own, other = (
+            place.cast(gather(self.roots, take_rows(rows, at)), xp.int32) for at in (tiles, others)
+        )
+        unknown = own[:, :, None] != other[:, None, :]
+        if bool(xp.any(tiles == others)):
+            unknown &= (tiles != others)[:, None, None] | (slots[:, None] < slots)
+        return unknown
+
     def absorb(self, first: Array, second: Array) -> None:
         """Take in close pairs of different rows that have not been seen before."""
         xp, n = self._index.place.xp, self._index.n
@@ -84,12 +97,11 @@ def dbscan(index: Index, limit: float, least: float, weights: Array | None) -> D
         return (gaps <= limit) & once & growth.apart(level, own, nodes)
 
     def compare(batch: tuple[Array, Array]) -> list[Array]:
-        first, second = close_pairs(index, index.own, batch[0], batch[1][:, None], limit)
-        return select(
-            take_rows(tiling.slots, first) < take_rows(tiling.slots, second), first, second
-        )
+        own, others = batch
+        return close_pairs(index, index.own, own, others[:, None], limit, growth.unknown(*batch))
 
     for own, others, gaps in tiling.pairs(tiling, wanted):
+        # The nearest tiles come first, since they soonest make rows core and join them.
         order = xp.argsort(xp.where(own == others, -1.0, gaps), stable=True)
         own, others = take_rows(own, order), take_rows(others, order)
         while (count := min(wave, own.shape[0])) > 0:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from klados._algorithms.hierarchy.tree import Tree
+from klados._algorithms.hierarchy.tree import Tree, by_first_row
 from klados._backend.place import Array
 
 
@@ -93,7 +93,6 @@ def stable_clusters(tree: Tree, rule: Selection) -> tuple[Array, Array]:
     if chosen[0]:  # The root has every row, so it keeps only those that stay to its end.
         owners[levels < (1 / rule.epsilon if rule.epsilon else deaths[0])] = -1
     found = owners >= 0
-    _, firsts, codes = np.unique(owners[found], return_index=True, return_inverse=True)
     labels = np.full(tree.n, -1)
-    labels[found] = np.argsort(np.argsort(firsts))[codes]
+    labels[found] = by_first_row(owners[found])
     return labels, np.where(found, np.minimum(levels / deaths[owners], 1.0), 0.0)

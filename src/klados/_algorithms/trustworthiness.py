@@ -2,9 +2,9 @@
 
 from klados._algorithms.neighbours.index import Index
 from klados._algorithms.neighbours.metric import Metric
-from klados._algorithms.neighbours.nearest import along, nearest, without
+from klados._algorithms.neighbours.nearest import nearest, without
 from klados._backend.place import Array, place_of, tiles
-from klados._backend.primitives import count_below
+from klados._backend.primitives import along, count_below
 from klados._backend.threads import ordered_map
 from klados._data.progress import advance
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,15 @@ NARROW = 4
 
 
 class NumpyPlace(HostPlace):
+    @property
+    def fft(self) -> Any:
+        return import_module("scipy.fft")  # It transforms several rows at once.
+
     def is_float(self, dtype: DType) -> bool:
         return dtype.kind == "f" if isinstance(dtype, np.dtype) else super().is_float(dtype)
+
+    def cast(self, x: Array, dtype: DType) -> Array:
+        return x.astype(dtype, copy=False)
 
     def to_host(self, x: Array) -> Array:
         return np.asarray(x)
@@ -257,6 +265,10 @@ def take_rows(x: Array, indices: Array) -> Array:
     return x.take(indices, axis=0) if x.flags.c_contiguous else x[indices]
 
 
+def along(x: Array, columns: Array) -> Array:
+    return x.take(columns + np.arange(0, x.size, x.shape[1])[:, None])
+
+
 NATIVES: dict[str, Callable[..., Any]] = {
     "top_scores": top_scores,
     "paired_products": paired_products,
@@ -282,4 +294,7 @@ NATIVES: dict[str, Callable[..., Any]] = {
     "sorted_rows": np.sort,
     "smallest": smallest,
     "take_rows": take_rows,
+    "gather": take_rows,
+    "along": along,
+    "positions": np.flatnonzero,
 }

@@ -136,7 +136,7 @@ def place(device: Any) -> Place:
         if device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0):
             use_kernels(accelerator)
         return accelerator
-    host = TorchHostPlace(xp, device)
+    host = TorchHostPlace(_HostNamespace(), device)
     host.natives = HOST_NATIVES
     if torch.cpu._is_avx512_bf16_supported():
         host.screening = torch.bfloat16
@@ -181,14 +181,33 @@ def _on_host_view(native: Callable[..., Any]) -> Callable[..., Any]:
     """Run a NumPy primitive on the tensors' own memory, where it is several times faster."""
 
     def run(*args: Any) -> Any:
-        if args[0].dtype == torch.bfloat16:
+        if args[0].dtype is torch.bfloat16:
             return NotImplemented
-        result = native(*(a.numpy() if isinstance(a, torch.Tensor) else a for a in args))
+        result = native(*[a.numpy() if isinstance(a, torch.Tensor) else a for a in args])
         if isinstance(result, tuple):
             return tuple(map(torch.from_numpy, result))
         return torch.from_numpy(result) if isinstance(result, np.ndarray) else result
 
     return run
+
+
+class _HostNamespace:
+    """torch's namespace, with NumPy behind the functions that are far slower on a CPU tensor."""
+
+    BORROWED = frozenset("argmax argmin argsort exp log max min sort tanh vecdot".split())  # noqa: SIM905
+
+    def __getattr__(self, name: str) -> Any:
+        own = found = getattr(xp, name)
+        if name in self.BORROWED:
+            theirs = getattr(np, name)
+
+            def found(x: Array, *args: Any, **options: Any) -> Array:
+                if x.dtype is torch.bfloat16 or x.numel() < 1024:
+                    return own(x, *args, **options)
+                return torch.asarray(theirs(x.numpy(), *(a.numpy() for a in args), **options))
+
+        setattr(self, name, found)
+        return found
 
 
 def host_top_scores(

@@ -41,6 +41,11 @@ class Place:
         #: The widest float on this device.
         self.wide: DType = xp.float64 if self._has_float64() else xp.float32
 
+    @property
+    def fft(self) -> Any:
+        """The standard's `fft` extension, or a faster module with the same functions."""
+        return self.xp.fft
+
     def _has_float64(self) -> bool:
         return "float64" in self.xp.__array_namespace_info__().dtypes(device=self.device)
 
@@ -160,13 +165,22 @@ class KernelPlace(Place):
 
 def place_of(x: Array) -> Place:
     """Where `x` lives. Arrays in one place give the same object."""
+    library = _LIBRARIES.get(type(x)) or _LIBRARIES.setdefault(type(x), _library_of(x))
+    if library == "numpy":
+        return place_for(library, "cpu")
+    if library == "other":
+        return _portable_place(compat.array_namespace(x), compat.device(x))
+    return place_for(library, x.device if library == "torch" else x.device.id)
+
+
+# Every primitive asks for its place, so each type of array is looked into only once.
+_LIBRARIES: dict[type, str] = {}
+
+
+def _library_of(x: Array) -> str:
     if isinstance(x, np.ndarray | np.generic):
-        return place_for("numpy", "cpu")
-    if compat.is_torch_array(x):
-        return place_for("torch", x.device)
-    if compat.is_cupy_array(x):
-        return place_for("cupy", x.device.id)
-    return _portable_place(compat.array_namespace(x), compat.device(x))
+        return "numpy"
+    return "torch" if compat.is_torch_array(x) else "cupy" if compat.is_cupy_array(x) else "other"
 
 
 @cache

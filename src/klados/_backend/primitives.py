@@ -282,17 +282,25 @@ def square_roots(x: Array) -> Array:
 
 
 @primitive
+def along(x: Array, columns: Array) -> Array:
+    """`x[i, columns[i, j]]`."""
+    return place_of(x).xp.take_along_axis(x, columns, axis=1)
+
+
+@primitive
 def take_rows(x: Array, indices: Array) -> Array:
     """`x[indices]`, for indices that are not negative."""
     return place_of(x).xp.take(x, indices, axis=0)
 
 
+@primitive
 def gather(x: Array, indices: Array) -> Array:
     """`take_rows`, for indices of any shape."""
     xp = place_of(x).xp
     return xp.reshape(take_rows(x, xp.reshape(indices, (-1,))), (*indices.shape, *x.shape[1:]))
 
 
+@primitive
 def positions(mask: Array) -> Array:
     """Where the flattened `mask` is true. This waits for the device."""
     xp = place_of(mask).xp

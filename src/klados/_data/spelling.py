@@ -52,7 +52,9 @@ def tidy(column: Any) -> Any:
 
 def examples(column: Any) -> list[str]:
     """Some of the different values of a text column, tidied."""
-    spaced = column.gather_every(max(1, len(column) // (10 * LOOKED_AT)))
+    spaced = column.gather_every(max(1, len(column) // (10 * LOOKED_AT))).unique(
+        maintain_order=True
+    )
     return [text for text in tidy(spaced).unique(maintain_order=True)[:LOOKED_AT].to_list() if text]
 
 

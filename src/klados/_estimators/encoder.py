@@ -70,9 +70,15 @@ class TableEncoder(TransformerMixin, Estimator):
         """The features, as a frame like `X`. Columns are found by name, and others are ignored."""
         self._require_fitted()
         frame = _frame(X)
-        return frame.matrix(
-            self._features(self._read(self._cells(frame))), self.get_feature_names_out()
-        )
+        return self._encoded(frame, self._cells(frame))
+
+    def fit_transform(self, X: Any, y: None = None) -> Any:
+        """`fit` and then `transform`, reading each column once."""
+        frame = _frame(X)
+        return self._encoded(frame, self._fit(frame))
+
+    def _encoded(self, frame: Frame, cells: list[Cells]) -> Any:
+        return frame.matrix(self._features(self._read(cells)), self.get_feature_names_out())
 
     def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> Any:
         """The name of each number or date column, and "column=category" for each category."""

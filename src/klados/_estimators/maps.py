@@ -96,8 +96,8 @@ class _Map(_Searcher, Transformer):
             found = nearest(index, self._queries(table), method.neighbours)
             graph = Graph.directed(found.rows, method.weights(found.costs))
             start = take_rows(mapped, found.rows[:, 0])
-            layouts = (row_major(place.cast(a.T, xp.float32)) for a in (start, mapped))
-            layout = method.settle(graph, *layouts, np.random.default_rng(self._seed))
+            layout, fixed = (row_major(place.cast(a.T, xp.float32)) for a in (start, mapped))
+            layout = method.settle(graph, layout, fixed, np.random.default_rng(self._seed))
         known = found.costs[:, :1] == 0
         return self._dressed(xp.where(known, start, place.cast(layout.T, start.dtype)), table)
 

@@ -18,7 +18,9 @@ def rectangles(owners: Array, count: int, budget: int) -> list[tuple[Array, Arra
     while len(order):
         longest = int(lengths[order[0]])
         block = order[: max(1, budget // longest)]
-        block = block[lengths[block] >= 0.7 * longest - 4]
+        padding = np.cumsum(longest - lengths[block])
+        wasteful = padding > budget // 16 + 0.2 * longest * np.arange(len(block))
+        block = block[~np.logical_or.accumulate(wasteful)]
         order = order[len(block) :]
         picks = place.receive(ends[block] - lengths[block])[:, None] + place.arange(longest)
         inside = picks < place.receive(ends[block])[:, None]

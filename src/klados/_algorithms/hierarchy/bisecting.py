@@ -26,7 +26,7 @@ STARTS = 4
 CHEAP = 1 << 17
 # Lloyd's steps stop when the squared sine of the plane's turn is below these: the first where steps
 # are cheap, the second elsewhere. Lower ones trade time for a little inertia.
-TOLERANCES, MOST_STEPS = (0.005, 0.01), 30
+TOLERANCES, MOST_STEPS = (0.005, 0.02), 30
 # The first plane of a large cluster comes from this many rows for each column, within these bounds.
 # Fewer are quicker, and leave more steps to be made on all the rows.
 SAMPLE, SAMPLE_BOUNDS = 16, (512, 2048)

@@ -4,9 +4,8 @@ import numpy as np
 
 from klados._algorithms.hierarchy.ward import ward_cost, ward_update
 from klados._algorithms.neighbours.metric import Metric
-from klados._algorithms.neighbours.nearest import along
 from klados._backend.place import Array, place_of, tiles, to_host
-from klados._backend.primitives import overwrite, take_rows
+from klados._backend.primitives import along, overwrite, take_rows
 from klados._backend.threads import ordered_map
 from klados._data.progress import advance
 

@@ -24,8 +24,8 @@ def questions(tree: Division, undone: Array, labels: Array, place: Place) -> tup
     notes = tree.notes[merges - (n - 1 - len(tree.notes))].tolist()
     kind = np.float32 if place.wide == place.xp.float32 else np.float64
     return tuple(
-        (int(column), _round_number(below, above, kind), *ways)
-        for (column, below, above), ways in zip(
+        (int(column), _round_number(below, above, kind), near, far)
+        for (column, below, above), (near, far) in zip(
             notes, targets[tree.children[merges]].tolist(), strict=True
         )
     )

@@ -10,9 +10,9 @@ from scipy.sparse import csgraph
 
 from klados._algorithms.hierarchy.tree import Tree
 from klados._algorithms.neighbours.index import Index
-from klados._algorithms.neighbours.nearest import Cost, Search, along, nearest
+from klados._algorithms.neighbours.nearest import Cost, Search, nearest
 from klados._backend.place import Array, place_of, to_host
-from klados._backend.primitives import gather, take_rows
+from klados._backend.primitives import along, gather, take_rows
 
 # Rows listed beyond the core's own. Longer lists take longer to make, and spare later searches.
 LISTED = 8

@@ -74,8 +74,7 @@ class Tree:
         """The largest nodes made of `allowed` merges alone, numbered by their first rows."""
         cuts = np.zeros(self.n, np.int64)
         cuts[self.starts[self.children[~self.made(allowed), 1]]] = 1
-        runs = cuts.cumsum()[self.starts[: self.n]]
-        return np.argsort(np.argsort(np.unique(runs, return_index=True)[1]))[runs]
+        return by_first_row(cuts.cumsum()[self.starts[: self.n]])
 
     def made(self, allowed: Array) -> Array:
         """Whether each merge is `allowed`, and so is every merge under it."""
@@ -83,3 +82,10 @@ class Tree:
         refused[1 + self.starts[self.children[~allowed, 1]]] = 1
         refused, starts = refused.cumsum(), self.starts[self.n :]
         return refused[starts + self.sizes[self.n :]] == refused[starts + 1]
+
+
+def by_first_row(groups: Array) -> Array:
+    """`groups`, which are small numbers, renumbered from 0 in the order in which they appear."""
+    firsts = np.full(groups.max(initial=0) + 1, len(groups))
+    np.minimum.at(firsts, groups, np.arange(len(groups)))
+    return np.argsort(np.argsort(firsts))[groups]

@@ -12,12 +12,11 @@ from klados._algorithms.neighbours.index import Index
 from klados._algorithms.neighbours.nearest import (
     Cost,
     Search,
-    along,
     nearest,
     without,
 )
 from klados._backend.place import Array, place_of, to_host
-from klados._backend.primitives import gather, overwrite, positions, put, take_rows
+from klados._backend.primitives import along, gather, overwrite, positions, put, take_rows
 
 # Longer lists take longer to keep up, and spare searches.
 LISTED = 12

@@ -1,5 +1,6 @@
 """How much work each `effort` buys. All three run the same method."""
 
+import math
 from dataclasses import dataclass
 
 # A training sample has this many rows in all, and between these many for each centre. With r rows
@@ -14,7 +15,7 @@ class Effort:
 
     #: Rows for each centre in the sample that the start is grown on, and the least in all.
     start_rows: int = 32
-    fewest_start_rows: int = 16384
+    fewest_start_rows: int = 8192
     #: The multiply-adds that one training pass should take, or `None` to train on all rows.
     training_work: float | None = None
     #: Rounds, each a full pass and then short ones, over which the push fades to none.
@@ -32,6 +33,8 @@ class Effort:
     patience: int = 4
     #: The work that gambles may take, in multiples of the rounds' own.
     gambling: float = 0.25
+    #: Rows for each centre from which a start that was refined on a sample needs only to settle.
+    settled_rows: float = 1000
     #: The most starts that `n_init="auto"` makes on small data.
     starts: int = 1
 
@@ -56,5 +59,15 @@ EFFORTS = {
         patience=0,
     ),
     "balanced": Effort(),
-    "best": Effort(64, rounds=8, passes=5, push=8, patience=16, gambling=3, starts=16),
+    "best": Effort(
+        64,
+        16384,
+        rounds=8,
+        passes=5,
+        push=8,
+        patience=16,
+        gambling=3,
+        settled_rows=math.inf,
+        starts=16,
+    ),
 }

@@ -10,7 +10,7 @@ from klados._algorithms.kmeans.assignment import Assignment
 from klados._algorithms.kmeans.effort import Effort
 from klados._algorithms.kmeans.lloyd import assign_to_all, lloyd
 from klados._algorithms.kmeans.partition import Partition
-from klados._algorithms.kmeans.refine import FREE_WORK, Refinery, Start, pass_work
+from klados._algorithms.kmeans.refine import FREE_WORK, OPTIMISM, Refinery, Start, pass_work
 from klados._algorithms.kmeans.starts import Sample, grow, importance_sample, plus_plus, random_rows
 from klados._algorithms.kmeans.workspace import Workspace
 from klados._backend.place import Array
@@ -81,7 +81,12 @@ def _run(space: Workspace, k: int, settings: Settings, rng: np.random.Generator)
     if settings.textbook:
         return _textbook(space, start.centres, settings)
     refinery = settings.refinery(rng)
-    partition = refinery.refine(refinery.assign(rows, weights, start))
+    partition = refinery.assign(rows, weights, start)
+    if start.refined and rows.n >= settings.effort.settled_rows * k:
+        # The swap finds any cluster that was too small for the sample.
+        partition = refinery.settle(refinery.swap(partition, OPTIMISM))
+    else:
+        partition = refinery.refine(partition)
     if not space.resolves(partition) and (wider := space.widened()) is not None:
         return _run(wider, k, settings, rng)
     return Clustering(finish(space, partition), refinery.passes, rows.n)
@@ -110,7 +115,8 @@ def _start(
     start = Start.after(grown)
     if sample.shuffled and size <= cheap and effort.patience:
         refinery = settings.refinery(rng)
-        start = Start.after(refinery.refine(refinery.assign(sample.rows, sample.weights, start)))
+        refined = refinery.refine(refinery.assign(sample.rows, sample.weights, start))
+        start = replace(Start.after(refined), refined=True)
     return start
 
 

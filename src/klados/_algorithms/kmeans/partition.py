@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, Self
 
 from klados._backend.place import Array, DType, place_of
 from klados._backend.primitives import (
+    gather,
     label_sums,
     label_totals,
     moved_sums,
@@ -229,11 +230,6 @@ class _Clusters(NamedTuple):
         return cls(centres, table, halves, lightness, bias)
 
 
-def _look_up(values: Array, columns: Array) -> Array:
-    xp = place_of(values).xp
-    return xp.reshape(take_rows(values, xp.reshape(columns, (-1,))), columns.shape)
-
-
 def _join(
     clusters: _Clusters, shortlist: int, x: Array, weights: Array, _: None
 ) -> tuple[tuple[Array, Array, Array], Membership]:
@@ -255,12 +251,12 @@ def _move(
     if offer.rescore:
         count = 1 + max(1, note.rivals.shape[0])
         columns, scores = top_scores(x, clusters.table, clusters.bias, count, old)
-        scores -= _look_up(clusters.bias + clusters.halves, columns)
+        scores -= gather(clusters.bias + clusters.halves, columns)
     else:
         columns = xp.concat([old[None, :], place.cast(note.rivals, old.dtype)])
-        scores = paired_products(x, clusters.centres, columns) - _look_up(clusters.halves, columns)
+        scores = paired_products(x, clusters.centres, columns) - gather(clusters.halves, columns)
     distances = xp.abs(note.norms - 2 * scores)
-    share = weights * _look_up(clusters.lightness, columns)
+    share = weights * gather(clusters.lightness, columns)
 
     own, rivals = share[0, :], columns[1:, :]
     stay = distances[0, :] * (1 + 2 * (offer.push - 1) * own) / (1 - own)

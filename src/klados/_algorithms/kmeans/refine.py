@@ -31,16 +31,15 @@ SHORT_WORK = 224
 # A merge costs less, and a split gains more, once the rows around them have settled. So where
 # passes follow, a swap is made if its gain is more than its cost over this.
 OPTIMISM = 2.0
+# Extra rounds end once one changes the inertia by less than this many times `tol`.
+STILL = 3
+# A gamble that loses this share of the inertia shows that there is little to win. It counts thrice.
+HOPELESS = 0.03
 
 
 def pass_work(n: int, d: int, k: int) -> float:
     """The cost of a full pass: the product, and the other steps in terms of it."""
     return n * ((d + 40) * (k + 40) + 4000.0)
-
-
-def _free_passes(partition: Partition) -> float:
-    rows = partition.scan.rows
-    return FREE_WORK / (pass_work(rows.n, rows.d, partition.k) + STEP_WORK / 2)
 
 
 def _shortlist(rows: Rows, k: int) -> int:
@@ -56,6 +55,8 @@ class Start:
     trust: Array
     #: A half-precision type that is known to be fine enough for these clusters.
     screening: DType | None = None
+    #: Whether it has been refined on a sample, which has then had the free work.
+    refined: bool = False
 
     @classmethod
     def after(cls, partition: Partition) -> Start:
@@ -72,6 +73,11 @@ class Refinery:
     most_passes: int
     rng: np.random.Generator
     passes: int = 0
+    free_work: float = FREE_WORK
+
+    def _free_passes(self, partition: Partition) -> float:
+        rows = partition.scan.rows
+        return self.free_work / (pass_work(rows.n, rows.d, partition.k) + STEP_WORK / 2)
 
     def assign(self, rows: Rows, weights: Weights, start: Start) -> Partition:
         """The first pass."""
@@ -80,6 +86,7 @@ class Refinery:
         at_least = max(SCAN_ROWS, 3 * k, rows.place.search_rows(rows.d))
         scan = rows.scan(int(min(MOST_STEPS, max(2, steps))), weights, at_least=at_least)
         self.passes, rules = 1, Rules(_shortlist(rows, k), self.spherical)
+        self.free_work = 0.0 if start.refined else FREE_WORK
         return Partition(scan, start.centres, start.trust, rules, start.screening)
 
     def refine(self, partition: Partition) -> Partition:
@@ -93,12 +100,17 @@ class Refinery:
         effort, rows = self.effort, partition.scan.rows
         # Large clusters settle slowly, so they get more rounds where those come free.
         extra = min(
-            _free_passes(partition) // effort.passes, rows.n // (ROWS_PER_ROUND * partition.k)
+            self._free_passes(partition) // effort.passes, rows.n // (ROWS_PER_ROUND * partition.k)
         )
         rounds = effort.rounds + int(extra * effort.leisure)
         planned = min(rounds * effort.passes, self.most_passes)
-        for number, push in enumerate(np.linspace(effort.push, 1, planned).tolist()[1:], start=1):
+        pushes, inertia = np.linspace(effort.push, 1, planned).tolist()[1:], np.inf
+        for number, push in enumerate(pushes, start=1):
             done, within = divmod(number, effort.passes)
+            if within == 0 and extra:
+                previous, inertia = inertia, partition.inertia()
+                if done >= effort.rounds and abs(previous - inertia) < STILL * self.tol * inertia:
+                    break
             if within == 0 and done.bit_count() == 1:  # After 1, 2, 4, ... rounds.
                 partition = self.swap(partition, OPTIMISM)
             self._sweep(partition, push, full=within == 0)
@@ -121,7 +133,7 @@ class Refinery:
     def gamble(self, best: Partition) -> Partition:
         """Try swaps that lose at first, and keep those that win once the rows have settled."""
         effort, counted = self.effort, self.passes
-        budget = effort.gambling * (counted + _free_passes(best))
+        budget = effort.gambling * (counted + self._free_passes(best))
         swaps, count, failures = None, max(1, best.k // 8), 0
         while best.k > 2 and failures < effort.patience and budget > 2 * effort.passes:
             swaps = swaps or Swaps(propose_splits(best, self.rng))
@@ -132,7 +144,8 @@ class Refinery:
             if trial.inertia() < best.inertia() * (1 - 1e-6) - best.rounding():
                 best, swaps, failures = trial, None, 0
             else:
-                failures += count == 1
+                loss = trial.inertia() / (best.inertia() or 1.0) - 1
+                failures += (count == 1) * (1 if loss < HOPELESS else 3)
                 count = max(1, count // 2)
         self.passes = counted
         return best

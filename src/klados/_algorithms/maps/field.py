@@ -78,11 +78,11 @@ class _Grid:
         )
         masses = xp.reshape(place.cast(masses, xp.float32), (self._side,) * len(axes))
         padded = (2 * self._side,) * len(axes)
-        spectrum = xp.fft.rfftn(masses, s=padded, axes=axes)
+        spectrum = place.fft.rfftn(masses, s=padded, axes=axes)
         spectrum *= _kernel(place, len(axes), self._side, self._spacing)
         if len(axes) == 2:  # The padding is cut off before the last transform, to halve that.
-            spectrum = xp.fft.ifft(spectrum, axis=0)[: self._side, :]
-        potential = xp.fft.irfft(spectrum, n=2 * self._side)[..., : self._side]
+            spectrum = place.fft.ifft(spectrum, axis=0)[: self._side, :]
+        potential = place.fft.irfft(spectrum, n=2 * self._side)[..., : self._side]
         self._potential = xp.reshape(potential, (-1,))
 
     def _located(self, layout: Array) -> tuple[Array, list[Array]]:
@@ -100,7 +100,8 @@ class _Grid:
     def __call__(self, layout: Array) -> tuple[Array, Array]:
         xp = self._place.xp
         nodes, splines = self._own if layout is self._sources else self._located(layout)
-        values, slopes = gather(self._potential, nodes), []
+        values = gather(self._potential, nodes)
+        slopes: list[Array] = []
         for spline in reversed(splines):
             slopes = [xp.sum(slope * spline[:4, :], axis=-2) for slope in slopes]
             slopes.insert(0, xp.sum(values * spline[4:, :], axis=-2))
@@ -113,5 +114,5 @@ def _kernel(place: Place, axes: int, side: int, spacing: float) -> Array:
     """The kernel's spectrum, sharpened to undo the blur of the splines at both of its ends."""
     turns = np.meshgrid(*[np.fft.fftfreq(2 * side)] * axes, indexing="ij", sparse=True)
     kernel = 1 / (1 + sum((2 * side * spacing * turn) ** 2 for turn in turns))
-    blur = math.prod(((2 + np.cos(2 * np.pi * turn)) / 3) ** 2 for turn in turns)
+    blur: Array = math.prod(((2 + np.cos(2 * np.pi * turn)) / 3) ** 2 for turn in turns)
     return place.receive(np.fft.rfftn(kernel).real / blur[..., : side + 1], place.xp.float32)

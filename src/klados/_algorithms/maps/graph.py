@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from klados._backend.place import Array, place_of
 from klados._backend.primitives import gather, select, take_rows
+from klados._backend.threads import ordered_map
 from klados._math.ragged import rectangles
+
+Item = TypeVar("Item")
+
+# With fewer edges, threads would spend more on handing over the GIL than they gain.
+THREADED = 100_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Graph:
         for rows, picks in rectangles(heads, n, place.block_elements // 4):
             own = gather(weights, picks.T)
             self.blocks.append(Edges(rows, gather(tails, picks.T), own, xp.sum(own, axis=0)))
+        self._threaded = heads.shape[0] > THREADED
         self._order = xp.argsort(xp.concat([block.rows for block in self.blocks]))
 
     @classmethod
@@ -50,6 +58,10 @@ class Graph:
         back = xp.concat([xp.where(twice, weights[1:], 0.0), 0 * weights[:1]])
         keys, weights = select(~xp.concat([never, twice]), keys, join(weights, back))
         return cls(keys // n, keys % n, weights, n)
+
+    def each(self, job: Callable[[Item], Array], items: Sequence[Item]) -> list[Array]:
+        """`job` of each item: on several threads, if the graph is large enough for that."""
+        return list(ordered_map(self.place, job, items) if self._threaded else map(job, items))
 
     def joined(self, parts: Iterable[Array]) -> Array:
         """The blocks' results, which have their rows along the last axis, in the order of rows."""

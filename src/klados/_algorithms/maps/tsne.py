@@ -11,7 +11,6 @@ from klados._algorithms.maps.descent import Adam, Gains, offsets, pull
 from klados._algorithms.maps.field import field_of
 from klados._algorithms.maps.graph import Edges, Graph
 from klados._backend.place import Array, place_of
-from klados._backend.threads import ordered_map
 from klados._data.progress import advance
 
 # The most steps with exaggerated pulls, which are otherwise the first third.
@@ -47,7 +46,7 @@ class Tsne:
             stepper = Gains(layout)
             for _ in range(steps):
                 jobs = [partial(_pulls, layout, layout, edges) for edges in graph.blocks]
-                pushes, *pulls = ordered_map(graph.place, call, [partial(_pushes, layout), *jobs])
+                pushes, *pulls = graph.each(call, [partial(_pushes, layout), *jobs])
                 layout = layout + stepper(rate * (factor * graph.joined(pulls) + pushes))
                 advance(graph.n)
         return layout - graph.place.xp.mean(layout, axis=1, keepdims=True)
@@ -56,7 +55,7 @@ class Tsne:
         field, stepper = field_of(fixed), Adam(layout)
         crowding = _crowding(field(fixed)[0])
         for length in np.linspace(PLACING[1], 0, PLACING[0], endpoint=False).tolist():
-            pulls = ordered_map(graph.place, partial(_pulls, layout, fixed), graph.blocks)
+            pulls = graph.each(partial(_pulls, layout, fixed), graph.blocks)
             layout = layout + length * stepper(graph.joined(pulls) + field(layout)[1] / crowding)
             advance(graph.n)
         return layout

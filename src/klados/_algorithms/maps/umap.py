@@ -16,7 +16,6 @@ from klados._algorithms.maps.descent import Adam, offsets, pull
 from klados._algorithms.maps.graph import Edges, Graph
 from klados._algorithms.neighbours.metric import Metric
 from klados._backend.place import Array, place_of
-from klados._backend.threads import ordered_map
 from klados._data.progress import advance
 
 # Rows that push each point in a step. More take longer, and give a less noisy force.
@@ -81,7 +80,7 @@ class Umap:
 
         for step in range(steps):
             shuffled = place.xp.take(layout if fixed is None else fixed, shuffle, axis=1)
-            parts = ordered_map(place, partial(forces, step, layout, shuffled), graph.blocks)
+            parts = graph.each(partial(forces, step, layout, shuffled), graph.blocks)
             layout = layout + first * (1 - step / steps) * stepper(graph.joined(parts))
             advance(graph.n)
         return layout

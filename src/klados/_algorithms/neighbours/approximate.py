@@ -9,9 +9,10 @@ import numpy as np
 from klados._algorithms.kmeans.effort import EFFORTS
 from klados._algorithms.kmeans.fit import Settings, kmeans
 from klados._algorithms.neighbours.index import Index
-from klados._algorithms.neighbours.nearest import Neighbours, along, cheapest_first, nearest
+from klados._algorithms.neighbours.nearest import Neighbours, cheapest_first, nearest
 from klados._backend.place import Array, tiles, to_host
 from klados._backend.primitives import (
+    along,
     count_below,
     gather,
     label_counts,

@@ -7,7 +7,15 @@ from dataclasses import dataclass, replace
 
 from klados._algorithms.neighbours.index import Index, Tiled
 from klados._backend.place import Array, place_of
-from klados._backend.primitives import gather, lowest, overwrite, positions, ranked, take_rows
+from klados._backend.primitives import (
+    along,
+    gather,
+    lowest,
+    overwrite,
+    positions,
+    ranked,
+    take_rows,
+)
 from klados._math.distances import epsilon
 
 # Candidates beyond those wanted. They show that the screening has missed none.
@@ -166,13 +174,6 @@ def cheapest_first(costs: Array, rows: Array, count: int) -> tuple[Array, Array]
     """The `count` lowest of each row of `costs`, in order, and the matching `rows`."""
     order = place_of(costs).xp.argsort(costs, axis=1, stable=False)[:, :count]
     return along(costs, order), along(rows, order)
-
-
-def along(x: Array, columns: Array) -> Array:
-    """`take_along_axis(x, columns, axis=1)`, which libraries do several times more slowly."""
-    place = place_of(x)
-    starts = place.arange(x.shape[0])[:, None] * x.shape[1]
-    return gather(place.xp.reshape(x, (-1,)), columns + starts)
 
 
 def _screen(

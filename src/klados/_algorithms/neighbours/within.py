@@ -6,13 +6,22 @@ from klados._backend.primitives import gather, positions, put, select, take_rows
 
 
 def close_pairs(
-    index: Index, queries: Tiled, tiles: Array, lists: Array, limit: float
+    index: Index,
+    queries: Tiled,
+    tiles: Array,
+    lists: Array,
+    limit: float,
+    wanted: Array | None = None,
 ) -> list[Array]:
-    """The queries in `tiles` and rows in their `lists` within a squared distance of `limit`."""
+    """The queries in `tiles` and rows in their `lists` within a squared distance of `limit`.
+
+    `wanted` may rule out some pairs of slots beforehand.
+    """
     xp = index.place.xp
     lefts, rights = index.lefts(take_rows(queries.table, tiles)), index.rights(lists)
     bounds = index.bounds(lefts, rights)
-    (_, height, width), at = bounds.shape, positions(bounds <= limit * (1 + index.rounding()))
+    near = bounds <= limit * (1 + index.rounding())
+    (_, height, width), at = bounds.shape, positions(near if wanted is None else near & wanted)
     slots = at // width
     others = at - (slots - slots // height) * width
     own = gather(xp.reshape(take_rows(queries.tiling.rows, tiles), (-1,)), slots)
