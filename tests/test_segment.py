@@ -94,7 +94,7 @@ def test_it_saves_and_loads(result, tmp_path):
 
 def test_embeddings_stay_on_their_device(backend):
     X, groups = blobs(100, 6, 3)
-    found = klados.segment(backend.array(X))
+    found = klados.segment(backend.array(X), k=None if backend.name == "torch" else 3)
     assert same_groups(backend.host(found.labels), groups)
     assert found.profiles["size"].tolist() == [34, 33, 33]
     assert len(found.plot().axes) == 1

@@ -114,6 +114,7 @@ def test_bisecting_from_a_sample_and_in_blocks_gives_exact_heights(backend, monk
     assert backend.host(model.distances_)[-1] == pytest.approx(height, rel=backend.tolerance)
 
 
+@threadpool_limits.wrap(1, "openmp")  # Its threads spin while another test has a core.
 def test_bisecting_is_as_tight_as_scikit_learns_on_average():
     X, ratios = load_digits().data, []
     for k in (5, 10, 20, 40):

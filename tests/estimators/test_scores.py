@@ -49,6 +49,7 @@ def test_tight_far_clusters_keep_their_silhouette_in_float32():
     assert_allclose(klados.silhouette_samples(X, labels), expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_exact_silhouette_of_120000_rows():
     """On a line, sums of distances follow from running sums, which makes an exact reference."""
     X, labels = blobs(120_000, 1, 2, apart=3)

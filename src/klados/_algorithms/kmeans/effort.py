@@ -15,7 +15,7 @@ class Effort:
 
     #: Rows for each centre in the sample that the start is grown on, and the least in all.
     start_rows: int = 32
-    fewest_start_rows: int = 8192
+    fewest_start_rows: int = 16384
     #: The multiply-adds that one training pass should take, or `None` to train on all rows.
     training_work: float | None = None
     #: Rounds, each a full pass and then short ones, over which the push fades to none.
@@ -61,7 +61,6 @@ EFFORTS = {
     "balanced": Effort(),
     "best": Effort(
         64,
-        16384,
         rounds=8,
         passes=5,
         push=8,

@@ -23,6 +23,8 @@ CHEAP_PASS = 6e8
 # Data this small is finished with Lloyd's exact passes, so that each centre is its cluster's mean.
 POLISH_WORK = 1e8
 POLISH_PASSES = 8
+# More rows than this for each centre add nothing to a start.
+AMPLE = 1024
 
 
 @dataclass(frozen=True)
@@ -105,7 +107,7 @@ def _start(
         return Start(plus_plus(rows, space.weights, k, rng), trust)
     effort, cheap = settings.effort, int(CHEAP_PASS / pass_work(1, rows.d, k))
     size = min(max(effort.start_rows * k, min(cheap, 16 * effort.start_rows * k)), rows.n // 3)
-    size = max(size, effort.fewest_start_rows, 4 * k)
+    size = max(size, min(effort.fewest_start_rows, AMPLE * k), 4 * k)
     sample = (sample or importance_sample(space, size, rng)).first(size)
     if init == "k-means++":  # Its k passes are too many for a stream.
         return Start(plus_plus(sample.rows, sample.weights, k, rng), trust)
