@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn import neighbors
 
 from klados import NearestNeighbors
+from klados._algorithms.neighbours.index import Index
 from tests.samples import AWKWARD, SCIPY_METRICS, awkward, blobs
 
 
@@ -77,3 +78,25 @@ def test_the_approximate_search_states_its_recall(backend, rng):
 def test_too_many_neighbours_are_refused():
     with pytest.raises(ValueError, match="only 2 other rows"):
         NearestNeighbors(3).fit(np.eye(3)).kneighbors()
+
+
+@pytest.mark.parametrize("radius", [1e30, np.inf])
+def test_a_vast_radius_finds_each_row_once(backend, small_tiles, rng, radius):
+    X = backend.array(rng.normal(size=(21, 2)))
+    found = NearestNeighbors(radius=radius).fit(X).radius_neighbors(X[:1, :])[1][0]
+    assert_array_equal(np.sort(backend.host(found)), np.arange(21))
+
+
+@pytest.mark.parametrize("shift", [0, 0.25], ids=["equal", "tied"])
+def test_rows_that_tie_are_not_all_measured(monkeypatch, rng, shift):
+    X, measured, squares = rng.normal(size=(2000, 3)), [], Index.squares
+    X[:800] = 4
+    model, queries = NearestNeighbors().fit(X), X[:800] + shift
+
+    def counted(index, queries, at, rows):
+        measured.append(rows.size)
+        return squares(index, queries, at, rows)
+
+    monkeypatch.setattr(Index, "squares", counted)
+    assert_nearest(*model.kneighbors(queries), cdist(queries, X))
+    assert sum(measured) < 200 * len(queries)

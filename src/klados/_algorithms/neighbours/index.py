@@ -8,6 +8,7 @@ squared distance. Whatever is reported is measured again from plain differences.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -66,6 +67,15 @@ class Index:
     def rounding(self, dtype: DType | None = None) -> float:
         """A bound is short by at most twice this share of the two squared lengths."""
         return (self.d + 16) * epsilon(self.origin, self.dtype if dtype is None else dtype)
+
+    def widened(self) -> Index:
+        """This index, screening in the widest float."""
+        if self.dtype == self.place.wide:
+            return self
+        wide = copy(self)
+        wide.dtype = self.place.wide
+        wide.own = wide._tiled(self.points, self.own.tiling)
+        return wide
 
     def tiled(self, queries: Array) -> Tiled:
         if queries is self.points:

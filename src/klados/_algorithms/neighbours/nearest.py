@@ -88,9 +88,13 @@ def nearest(
     needed = found.costs[:, -1]
     needed = needed if search.limits is None else xp.minimum(needed, search.limits)
     slack = 1 + max(1e-9, 4 * epsilon(needed, index.dtype))
+    floors = xp.where(floors < 0, 0.0, floors)  # Rounding takes an equal row's bound below 0.
     again = positions((needed > reach) | ((needed > slack * floors) & (kept < index.n)))
     if again.shape[0] == 0:
         return found
+    if spare > SPARE and again.shape[0] * spare > index.n:
+        # Rows that tie are all within float32's error of the floor, so each would be measured.
+        index = index.widened()
     search = search.within(needed).of(again)
     redone = nearest(index, take_rows(queries, again), count, search, 6 * spare)
     return Neighbours(

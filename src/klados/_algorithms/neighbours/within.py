@@ -20,15 +20,17 @@ def close_pairs(
     xp = index.place.xp
     lefts, rights = index.lefts(take_rows(queries.table, tiles)), index.rights(lists)
     bounds = index.bounds(lefts, rights)
-    near = bounds <= limit * (1 + index.rounding())
+    # The limit on bounds stays finite, since an infinite bound marks a slot that holds no row.
+    screen = min(limit, float(xp.finfo(index.dtype).max) / 2)
+    near = bounds <= screen * (1 + index.rounding())
     (_, height, width), at = bounds.shape, positions(near if wanted is None else near & wanted)
     slots = at // width
     others = at - (slots - slots // height) * width
     own = gather(xp.reshape(take_rows(queries.tiling.rows, tiles), (-1,)), slots)
     rows = take_rows(xp.reshape(gather(index.rows, lists), (-1,)), others)
     norms = xp.concat([lefts[..., -2], rights[..., -1]], axis=1)
-    error = index.rounding() * (5 * xp.max(xp.where(norms < xp.inf, norms, 0.0)) + limit)
-    sure = take_rows(xp.reshape(bounds, (-1,)), at) < limit - error
+    error = index.rounding() * (5 * xp.max(xp.where(norms < xp.inf, norms, 0.0)) + screen)
+    sure = take_rows(xp.reshape(bounds, (-1,)), at) < screen - error
     doubtful = positions(~sure)
     if doubtful.shape[0] == 0:
         return [own, rows]
