@@ -126,3 +126,18 @@ def test_more_peaks_than_are_weighed_at_once():
     X = np.repeat(np.arange(600.0), 2)[:, None] + np.tile([0, 0.1], 600)[:, None]
     found = MeanShift(bandwidth=0.3).fit(X).cluster_centers_
     assert_allclose(np.sort(found.ravel()), np.arange(600) + 0.05)
+
+
+@pytest.mark.parametrize("kernel", ["flat", "gaussian"])
+def test_mean_shift_resolves_groups_very_many_bandwidths_apart(kernel):
+    X = (1e10 * np.arange(5)[:, None] + [-0.1, 0.1, 19.9, 20.1]).reshape(-1, 1)
+    found = MeanShift(bandwidth=1, kernel=kernel).fit(X).cluster_centers_
+    assert_allclose(np.sort(found.ravel()), X.reshape(-1, 2).mean(axis=1), 0, 1e-3)
+
+
+def test_a_failed_mean_shift_leaves_the_fit_before_it_whole():
+    X = blobs(60, 2)[0]
+    model = MeanShift(bandwidth=2, cluster_all=False).fit(X)
+    with pytest.raises(ValueError, match="No row is within"):
+        model.set_params(bandwidth=1e-3, seeds=[[99, 99]]).fit(X)
+    assert_array_equal(model.predict(X), model.labels_)

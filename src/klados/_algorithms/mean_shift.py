@@ -106,14 +106,27 @@ def _sums(index: Index, seeds: Array, kernel: Kernel) -> Array:
 
     def weigh(at: Array, lists: Array) -> tuple[Array, Array]:
         lefts, sums = index.lefts(take_rows(tiled.table, at)), 0
+        norms = lefts[..., -2]
+        error = index.rounding() * xp.max(xp.where(norms < xp.inf, norms, 0.0))
+        blurred = bool(error > ARRIVED * kernel.bandwidth**2)
         for rights in map(index.rights, index.pieces(tiled, lists)):
-            sums += product(kernel.weights(index.bounds(lefts, rights)), rights[..., :-1])
+            squares = (_from_differences if blurred else index.bounds)(lefts, rights)
+            sums += product(kernel.weights(squares), rights[..., :-1])
         return at, sums
 
     totals = place.full((*tiled.tiling.rows.shape, index.d + 1), 0, index.dtype)
     for at, sums in index.visit(tiled, lambda level, a, b, gaps: gaps <= kernel.reach, weigh):
         totals = overwrite(totals, at, sums, 0)
     return take_rows(xp.reshape(totals, (-1, index.d + 1)), tiled.tiling.slots)
+
+
+def _from_differences(lefts: Array, rights: Array) -> Array:
+    """`Index.bounds` with no cancellation, for seeds very many bandwidths from the origin."""
+    xp, norms = place_of(lefts).xp, rights[:, None, :, -1]
+    squares = xp.where(norms < xp.inf, 0.0, norms)
+    for column in range(lefts.shape[-1] - 2):
+        squares = squares + (lefts[:, :, None, column] / 2 + rights[:, None, :, column]) ** 2
+    return squares
 
 
 def _apart(peaks: Array, limit: float) -> Array:

@@ -90,30 +90,33 @@ class MeanShift(Clusterer):
         steps, place = whole_number("max_iter", self.max_iter, least=0), table.rows.place
         points = Metric("euclidean").points(table.rows, "MeanShift")
         if self.bandwidth is None:
-            self.bandwidth_ = self._estimate(points) / (2 if gaussian else 1)
+            distance, sampled = self._estimate(points)
+            bandwidth = distance / (2 if gaussian else 1)
         else:
-            self.bandwidth_, self.n_samples_bandwidth_ = positive("bandwidth", self.bandwidth), 0
-        kernel, seeds = Kernel(self.bandwidth_, gaussian), self._seeds(points, table)
+            bandwidth, sampled = positive("bandwidth", self.bandwidth), 0
+        kernel, seeds = Kernel(bandwidth, gaussian), self._seeds(points, table, bandwidth)
         peaks, self.n_iter_ = climb(Index(points, wide=True), seeds, kernel, steps)
+        self.bandwidth_, self.n_samples_bandwidth_ = bandwidth, sampled
         self.cluster_centers_ = place.cast(peaks, place.working(points.dtype))
         self.labels_ = self._labels(table.rows)
 
-    def _estimate(self, points: Array) -> float:
+    def _estimate(self, points: Array) -> tuple[float, int]:
+        """The distance within which a row has `quantile` of the rows, and the rows sampled."""
         if (quantile := positive("quantile", self.quantile)) > 1:
             raise ValueError(f"quantile must be at most 1, not {quantile}.")
         sample = Rows.of(points).sample(ESTIMATED_FROM, generator(self.random_state)).whole()
-        self.n_samples_bandwidth_ = sample.shape[0]
         # Among few or mostly equal rows, that share of them may all be at no distance.
-        return typical_distance(sample, quantile) or 1e-6 * typical_distance(sample, 1.0) or 1.0
+        distance = typical_distance(sample, quantile) or 1e-6 * typical_distance(sample, 1.0) or 1.0
+        return distance, sample.shape[0]
 
-    def _seeds(self, points: Array, table: Table) -> Array:
+    def _seeds(self, points: Array, table: Table, bandwidth: float) -> Array:
         if self.seeds is not None:
             given = read_table(self.seeds, order=table.columns).rows
             if given.d != points.shape[1]:
                 raise ValueError(f"seeds has {given.d} columns, but X has {points.shape[1]}.")
             return place_of(points).receive(given.whole())
         least = whole_number("min_bin_freq", self.min_bin_freq)
-        return binned(points, self.bandwidth_, least) if self.bin_seeding else points
+        return binned(points, bandwidth, least) if self.bin_seeding else points
 
     def _labels(self, rows: Rows) -> Array:
         xp, reach = rows.place.xp, self.bandwidth_**2
