@@ -122,3 +122,16 @@ def test_trustworthiness_is_scikit_learns(backend, metric):
     found = trustworthiness(backend.array(X), backend.array(X[:, :2]), n_neighbors=7, metric=metric)
     expected = manifold.trustworthiness(X, X[:, :2], n_neighbors=7, metric=SCIPY_METRICS[metric])
     assert found == pytest.approx(expected, 1e-12)
+
+
+def test_a_stopped_fit_leaves_the_map_before_it_whole(monkeypatch, rng):
+    X = rng.normal(size=(40, 3))
+    model = UMAP(n_epochs=3).fit(X)
+
+    def stop(*args):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(starts, "scaled", stop)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(rng.normal(size=(90, 3)))
+    assert_array_equal(model.transform(X), model.embedding_)

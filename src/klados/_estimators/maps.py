@@ -42,7 +42,7 @@ class _Map(_Searcher, Transformer):
             self._fit(table, **fit_parameters)
             return self._dressed(self.embedding_, table)
 
-    def _method(self, n: int) -> Tsne | Umap:
+    def _method(self, n: int, metric: Metric) -> Tsne | Umap:
         raise NotImplementedError
 
     def _fit(self, table: Table) -> None:
@@ -52,18 +52,22 @@ class _Map(_Searcher, Transformer):
     def _arrange(self, table: Table) -> tuple[Graph, Array]:
         place, rng = table.rows.place, generator(self.random_state)
         one_of("neighbors", self.neighbors, ("auto", "exact", "approximate"))
-        axes, index = whole_number("n_components", self.n_components), self._keep_rows(table)
+        axes, metric = whole_number("n_components", self.n_components), Metric.named(self.metric)
+        index = metric.index(table.rows, type(self).__name__)
         if index.n < 2:
             raise ValueError("X has 1 sample, and a map needs at least 2.")
-        method = self._method(index.n)
-        found, self.neighbor_recall_ = self._neighbours(index, method.neighbours + 1, rng)
+        method, init = self._method(index.n, metric), self._init(index.n, axes)
+        found, recall = self._neighbours(index, method.neighbours + 1, rng)
         found = without(found, place.arange(index.n))
         graph = Graph.mutual(found.rows, method.weights(found.costs), method.join)
         del found
-        layout = starts.scaled(self._start(index, graph, axes, rng), method.start_deviation, rng)
+        layout = self._start(init, index, graph, axes, rng)
+        layout = starts.scaled(layout, method.start_deviation, rng)
         layout = method.arrange(graph, row_major(layout), rng)
         self.embedding_ = row_major(place.cast(layout.T, place.working(table.rows.dtype)))
-        self._seed = int(rng.integers(2**31))
+        self.neighbor_recall_, self._seed = recall, int(rng.integers(2**31))
+        # Kept last, so that a fit that fails or is stopped leaves the map before it whole.
+        self._keep(index, metric)
         return graph, layout
 
     def _neighbours(
@@ -74,16 +78,24 @@ class _Map(_Searcher, Transformer):
             return nearest(index, index.points, count), 1.0
         return approximate(index, index.points, count, RECALL, rng)
 
-    def _start(self, index: Index, graph: Graph, axes: int, rng: np.random.Generator) -> Array:
+    def _init(self, n: int, axes: int) -> Any:
+        """The checked `init`: a name or an array."""
+        if isinstance(self.init, str):
+            return one_of("init", self.init, ("pca", "spectral", "random"))
+        given = read_table(self.init).rows.whole()
+        if tuple(given.shape) != (n, axes):
+            raise ValueError(f"init must have shape {n, axes}, not {tuple(given.shape)}.")
+        return given
+
+    def _start(
+        self, init: Any, index: Index, graph: Graph, axes: int, rng: np.random.Generator
+    ) -> Array:
         place = index.place
-        if not isinstance(self.init, str):
-            given = read_table(self.init).rows.whole()
-            if tuple(given.shape) != (index.n, axes):
-                raise ValueError(f"init must have shape {index.n, axes}, not {tuple(given.shape)}.")
-            return place.receive(given, place.wide).T
-        if one_of("init", self.init, ("pca", "spectral", "random")) == "random":
+        if not isinstance(init, str):
+            return place.receive(init, place.wide).T
+        if init == "random":
             return place.receive(rng.normal(size=(axes, index.n)))
-        if self.init == "spectral":
+        if init == "spectral":
             return starts.spectral(graph, axes, rng)
         return starts.principal(index.points, axes, rng)
 
@@ -92,7 +104,7 @@ class _Map(_Searcher, Transformer):
         place, xp = table.rows.place, table.rows.place.xp
         with own_threads(place):
             index, mapped = self._index_in(place), place.receive(self.embedding_)
-            method = self._method(index.n)
+            method = self._method(index.n, Metric(self._metric))
             found = nearest(index, self._queries(table), method.neighbours)
             graph = Graph.directed(found.rows, method.weights(found.costs))
             start = take_rows(mapped, found.rows[:, 0])
@@ -178,7 +190,7 @@ class TSNE(_Map):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _method(self, n: int) -> Tsne:
+    def _method(self, n: int, metric: Metric) -> Tsne:
         if self.n_components > 2 and n > MOST_SOLID_ROWS:
             raise ValueError(
                 f"With n_components above 2, TSNE takes at most {MOST_SOLID_ROWS:,} rows, and X "
@@ -195,7 +207,7 @@ class TSNE(_Map):
     def _arrange(self, table: Table) -> tuple[Graph, Array]:
         graph, layout = super()._arrange(table)
         self.kl_divergence_, self.n_iter_ = divergence(graph, layout), self.max_iter
-        self.perplexity_ = self._method(graph.n).perplexity
+        self.perplexity_ = self._method(graph.n, Metric(self._metric)).perplexity
         return graph, layout
 
 
@@ -274,13 +286,13 @@ class UMAP(_Map):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def _method(self, n: int) -> Umap:
+    def _method(self, n: int, metric: Metric) -> Umap:
         if not_negative("min_dist", self.min_dist) > positive("spread", self.spread):
             raise ValueError(f"min_dist={self.min_dist} must be at most spread={self.spread}.")
         usual = 500 if n <= 10_000 else 300
         return Umap(
             neighbours=min(whole_number("n_neighbors", self.n_neighbors, least=2), n) - 1,
-            metric=Metric(self._metric),
+            metric=metric,
             min_dist=self.min_dist,
             spread=self.spread,
             repulsion=not_negative("repulsion_strength", self.repulsion_strength)

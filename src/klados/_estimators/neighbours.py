@@ -36,10 +36,8 @@ class _Searcher(Estimator):
     _unsaved = ("_index",)
     _index: Index | None = None
 
-    def _keep_rows(self, table: Table) -> Index:
-        self._index = Metric.named(self.metric).index(table.rows, type(self).__name__)
-        self._points, self._metric = self._index.points, Metric.named(self.metric).name
-        return self._index
+    def _keep(self, index: Index, metric: Metric) -> None:
+        self._index, self._points, self._metric = index, index.points, metric.name
 
     def _index_in(self, place: Place) -> Index:
         if self._index is None or self._index.place is not place:
@@ -98,7 +96,9 @@ class NearestNeighbors(_Searcher):
     def fit(self, X: Any, y: None = None) -> Self:
         """Index the rows of `X`. `y` is ignored."""
         with self._fitting(X) as table, own_threads(table.rows.place):
-            self.n_samples_fit_ = self._keep_rows(table).n
+            metric = Metric.named(self.metric)
+            self._keep(metric.index(table.rows, type(self).__name__), metric)
+            self.n_samples_fit_ = table.rows.n
         return self
 
     def kneighbors(
