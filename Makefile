@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo words test lint bench
+.PHONY: demo words test oldest lint bench
 
 demo: .venv/.klados
 	$(BIN)/python examples/demo.py
@@ -12,6 +12,15 @@ words: .venv/.group-words
 
 test: lint
 	$(BIN)/pytest -q -n 2
+
+# Each lower bound becomes a pin, but for torch, which the tests pin themselves.
+oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	grep -oE '[a-z-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml | grep -vE '^(torch|hatchling)' \
+		| sed -E 's/\[.*\]//; s/>=/==/' > .venv-oldest/pins.txt
+	.venv-oldest/bin/python -m pip install -q "pip>=25.1"
+	.venv-oldest/bin/python -m pip install -q -c .venv-oldest/pins.txt -e . --group test
+	.venv-oldest/bin/pytest -q -n 2
 
 lint: .venv/.group-test
 	$(BIN)/ruff check .

@@ -27,6 +27,7 @@ SUITES = {
     "maps": ("maps", "against_peers"),
     "all-glosses": ("maps", "all_glosses"),
     "survey": ("survey", "survey"),
+    "command": ("command", "commands"),
     "segment": ("tables", "segments"),
     "streams": ("large", "streams"),
     "capped": ("large", "capped"),

@@ -9,6 +9,7 @@ import matplotlib.pyplot as plt
 import pytest
 
 from benchmarks import gpu
+from tests.pages import pages
 
 ROOT = Path(__file__).parent.parent
 PAGES = [
@@ -44,6 +45,22 @@ def test_a_notebook_runs(path, monkeypatch):
 def test_a_pages_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     run(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+
+
+def test_the_generated_tables_are_current():
+    for path, text in pages():
+        assert path.read_text() == text, "Run python -m tests.pages."
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in re.findall(r"\]\(([^)#]+)(#([^)]+))?\)", page.read_text()):
+        assert (page.parent / target).exists()
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+            assert anchor in [title.lower().replace(" ", "-") for title in titles]
 
 
 def test_the_gpu_benchmark_runs_at_a_tiny_size(tmp_path):
