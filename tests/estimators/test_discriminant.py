@@ -57,7 +57,11 @@ def assert_matches(X, y, options, array=np.asarray, host=np.asarray, tolerance=1
 def test_it_matches_scikit_learn_on_its_data_sets(name):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     for options in OPTIONS:
-        assert_matches(X, y, options, tolerance=1e-6)
+        if name == "digits" and options.get("shrinkage") == "auto":  # Pixels constant in a class.
+            ours, theirs = LinearDiscriminantAnalysis(**options), Reference(**options)
+            assert ours.fit(X, y).score(X, y) > theirs.fit(X, y).score(X, y) - 0.005
+        else:
+            assert_matches(X, y, options, tolerance=1e-6)
 
 
 @pytest.mark.parametrize("options", [OPTIONS[1], OPTIONS[-1]], ids=["svd", "eigen"])
@@ -100,6 +104,17 @@ def test_offsets_units_and_half_precision_give_the_float64_result(backend, X, dt
     assert_array_equal(
         ours.predict(X.astype(dtype).astype(float)), backend.host(ours.predict(data))
     )
+
+
+@pytest.mark.parametrize("solver", ["svd", "eigen"])
+@pytest.mark.parametrize("unit", [1e-6, 1e6])
+def test_auto_shrinkage_ignores_the_unit_of_a_column_constant_in_a_class(rng, solver, unit):
+    X = np.c_[IRIS, rng.normal(size=150) * (SPECIES > 0), SPECIES == 0, np.full(150, 0.1)]
+    model = LinearDiscriminantAnalysis(solver, shrinkage="auto")
+    expected = model.fit(X, SPECIES).predict_log_proba(X), model.explained_variance_ratio_
+    X[:, 4:] *= unit
+    assert_close(model.fit(X, SPECIES).predict_log_proba(X), expected[0], 1e-9)
+    assert_allclose(model.explained_variance_ratio_, expected[1])
 
 
 def test_a_constant_column_gets_no_weight():

@@ -10,6 +10,7 @@ from klados._backend.threads import ordered_map
 from klados._data.labels import Labels
 from klados._data.rows import Rows, total
 from klados._math.distances import divide
+from klados._math.moments import Moments
 
 # Rows of one class in a product: enough for its full speed, and few enough to share out.
 CLASS_ROWS = 4096
@@ -99,6 +100,11 @@ def shrunk_covariance(rows: Rows, labels: Labels, shares: Array) -> Spread:
     """
     place, found = rows.place, class_variances(rows, labels)
     xp, mean = place.xp, place.full((rows.d, rows.d), 0, place.wide)
+    # A column that is constant in a class has no scale there. It borrows its deviation within all
+    # classes, or else between them, so that the result does not depend on its unit.
+    pooled = column_sums(found.within, labels.sizes) / rows.n
+    between = Moments.of(found.means, labels.sizes).variance
+    borrowed = xp.sqrt(xp.where(pooled > 0, pooled, between))
     for code in range(labels.k):
         scales, n = xp.sqrt(found.within[code, :]), labels.sizes[code]
         products, fourths = _standard_products(rows, labels, code, found.means[code, :], scales)
@@ -106,8 +112,7 @@ def shrunk_covariance(rows: Rows, labels: Labels, shares: Array) -> Spread:
         squares = xp.sum(correlations * correlations)
         distance = squares - xp.linalg.trace(correlations) ** 2 / rows.d
         amount = xp.clip(divide((fourths / n - squares) / n, distance), 0.0, 1.0)
-        # As in scikit-learn, a column that is constant in this class keeps its own unit.
-        scales = xp.where(scales > 0, scales, 1.0)
+        scales = xp.where(scales > 0, scales, borrowed)
         mean += towards_sphere(correlations, amount) * (shares[code] * scales[:, None] * scales)
     return Spread(found.means, mean)
 
