@@ -8,7 +8,7 @@ import numpy as np
 
 from klados._algorithms.pca import Components, needs_centring, principal_components
 from klados._backend.place import Array, DType, place_of, to_host
-from klados._backend.primitives import product, row_major, take_rows
+from klados._backend.primitives import product, row_major, select
 from klados._data.arrays import as_array
 from klados._data.rows import Rows
 from klados._math.affine import projection
@@ -84,9 +84,9 @@ class Whitening:
     @classmethod
     def _from(cls, found: Components, stored: DType, units: Array | float) -> Whitening:
         scales = whitening_scales(found, stored)
-        (real,) = place_of(scales).xp.nonzero(scales)
-        scales = take_rows(scales, real)[:, None] * (found.n / (found.n - 1)) ** 0.5
-        axes, far = take_rows(found.axes, real), needs_centring(found.mean, found.column_variances)
+        scales, axes = select(scales != 0, scales, found.axes)
+        scales = scales[:, None] * (found.n / (found.n - 1)) ** 0.5
+        far = needs_centring(found.mean, found.column_variances)
         return cls(found.mean * units, far, axes * scales / units, axes / scales * units)
 
     def applied(self, rows: Rows) -> Rows:

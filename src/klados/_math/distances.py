@@ -6,7 +6,15 @@ from dataclasses import dataclass
 from typing import Self
 
 from klados._backend.place import Array, DType, place_of, tiles
-from klados._backend.primitives import all_finite, gather, product, put, squared_norms, take_rows
+from klados._backend.primitives import (
+    all_finite,
+    gather,
+    positions,
+    product,
+    put,
+    squared_norms,
+    take_rows,
+)
 
 # |mean|^2 / variance past which rows are centred: it trades a copy of each block against digits.
 FAR_FROM_ORIGIN = 4.0
@@ -112,7 +120,7 @@ class DistancesTo:
         floor = self._cancelled * norms
         if bool(xp.min(squares) > xp.max(floor)):
             return squares
-        (pairs,) = xp.nonzero(xp.reshape(~(squares > floor), (-1,)))
+        pairs = positions(~(squares > floor))
         if pairs.shape[0] == 0:
             return squares
         k, redone = self._points.shape[0], []

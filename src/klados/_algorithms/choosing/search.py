@@ -113,7 +113,7 @@ def _best_mixture(
 ) -> tuple[rules.Choice, Climb, Array, int]:
     """The choice, its mixture refined on all rows, each k's BIC, and the rows behind those."""
     ks, kind = question.ks, question.covariances
-    sample = _subset(rows, max(DECIDING_ROWS["bic"], 20 * ks[-1]), rng)
+    sample = rows.sample(max(DECIDING_ROWS["bic"], 20 * ks[-1]), rng)
     climbs, scores = bic.mixtures(sample, ks, kind, rng)
     choice = bic.by_bic(ks, scores, kind)
     climb = climbs[choice.k]
@@ -145,11 +145,11 @@ def _slow_scores(
     source, ks = swept.space.source, question.ks
     if question.all_scores or question.method == "silhouette":
         size = DECIDING_ROWS["silhouette"] if question.method == "silhouette" else SHOWN_ROWS
-        rows = _subset(source, size, rng)
+        rows = source.sample(size, rng)
         columns["silhouette"], columns["silhouette_error"] = _silhouettes(swept, rows, ks)
         sampled["silhouette"] = rows.n
     if question.method == "gap":
-        rows = _subset(source, max(DECIDING_ROWS["gap"], 20 * ks[-1]), rng)
+        rows = source.sample(max(DECIDING_ROWS["gap"], 20 * ks[-1]), rng)
         columns["gap"], columns["gap_error"] = gap_statistic(
             rows,
             ks,
@@ -160,12 +160,6 @@ def _slow_scores(
         )
         sampled["gap"] = rows.n
     return columns, sampled
-
-
-def _subset(rows: Rows, size: int, rng: np.random.Generator) -> Rows:
-    if size >= rows.n:
-        return Rows.of(rows.whole())
-    return Rows.of(rows.take(rows.place.receive(np.sort(rng.choice(rows.n, size, False)))))
 
 
 def _silhouettes(swept: Sweep, rows: Rows, ks: Sequence[int]) -> Array:

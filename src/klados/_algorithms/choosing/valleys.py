@@ -8,7 +8,13 @@ import numpy as np
 from scipy.special import xlogy
 
 from klados._backend.place import Array, place_of, to_host
-from klados._backend.primitives import label_totals, product, sorted_rows, squared_norms, take_rows
+from klados._backend.primitives import (
+    label_totals,
+    product,
+    select,
+    sorted_rows,
+    squared_norms,
+)
 from klados._data.rows import Rows
 from klados._math.distances import DistancesTo, divide
 from klados._math.nearest import Nearest
@@ -58,9 +64,8 @@ def profiles(x: Array, weights: Array, centres: Array) -> tuple[Array, Array]:
     labels = Rows.of(x).map(Nearest(centres, x.shape[0]))
     halves = {}
     for a in np.flatnonzero(adjacent.any(axis=1)).tolist():
-        (members,) = xp.nonzero(labels == a)
-        rows = take_rows(x, members) - centres[a, :]
-        cluster = _Cluster(rows, take_rows(weights, members), centres - centres[a, :])
+        members, masses = select(labels == a, x, weights)
+        cluster = _Cluster(members - centres[a, :], masses, centres - centres[a, :])
         halves[a] = {b: cluster.profile(b) for b in np.flatnonzero(adjacent[a]).tolist()}
     pairs = np.argwhere(np.triu(adjacent))
     both = [halves[a][b] + xp.flip(halves[b][a]) for a, b in pairs]
