@@ -143,7 +143,8 @@ def test_constant_columns_and_repeated_rows_give_a_finite_model(kind):
     model = GaussianMixture(3, covariance_type=kind, random_state=0)
     assert same_groups(model.fit_predict(np.c_[X, np.full(len(X), 1e5 + 0.1), GROUPS]), GROUPS)
     for rows in (np.repeat(np.eye(3), 20, axis=0), np.ones((9, 2), "f4")):
-        model.set_params(n_components=5).fit(rows)
+        with pytest.warns(ConvergenceWarning, match="[24] of the 5 components are empty"):
+            model.set_params(n_components=5).fit(rows)
         assert np.isfinite(model.score_samples(rows)).all()
         assert same_groups(model.predict(rows), rows.argmax(axis=1))
     with pytest.raises(ValueError, match=r"no spread.*reg_covar"):

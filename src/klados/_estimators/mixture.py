@@ -25,6 +25,8 @@ from klados._math.moments import Moments
 
 # Given weights may miss a sum of 1, and given precisions symmetry, by this share.
 SLACK = 1e-4
+# A component that holds less than this much of one row is empty.
+EMPTY = 1e-6
 
 
 class GaussianMixture(DensityMixin, Estimator):
@@ -194,6 +196,13 @@ class GaussianMixture(DensityMixin, Estimator):
         if steps and not best.converged:
             warnings.warn(
                 f"The mixture was still changing after max_iter={steps} steps. Raise that or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+        if empty := int(rows.place.xp.count_nonzero(best.mixture.weights * rows.n < EMPTY)):
+            warnings.warn(
+                f"{empty} of the {k} components are empty: too few rows of X differ, or a starting "
+                f"mean is far from them all. Ask for at most {k - empty}, or change the start.",
                 ConvergenceWarning,
                 stacklevel=3,
             )
