@@ -122,6 +122,7 @@ def test_groups_text_labels_gaps_workers_and_frames(tmp_path):
         ({"tol": -1}, "tol"),
         ({"direction": "up"}, "direction"),
         ({"cv": 151}, "too few for cv=151"),
+        ({"cv": iter([])}, "no splits"),
     ],
 )
 def test_bad_parameters_are_named(options, message):

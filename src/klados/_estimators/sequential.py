@@ -126,7 +126,8 @@ class SequentialFeatureSelector(MetaEstimatorMixin, Supervised, Selector):
         forward = one_of("direction", self.direction, ("forward", "backward")) == "forward"
         steps, least_gain = self._steps(rows.d, forward)
         rows.check()
-        trials = list(self._trials(rows, target, groups))
+        if not (trials := list(self._trials(rows, target, groups))):
+            raise ValueError("cv gave no splits. A generator serves only one fit, so pass a list.")
 
         def judge(sets: list[Array]) -> list[float]:
             jobs = [(trial, sets[at]) for trial in trials for at in tiles(len(sets), SETS_IN_A_JOB)]
