@@ -134,6 +134,16 @@ def test_predict_takes_a_model_that_was_saved_from_python(run):
     assert_array_equal(np.load("y.npy"), model.labels_)
 
 
+def test_predict_says_which_lines_it_passed_over(run, tmp_path, capsys):
+    run("cluster in.csv -k 2 --save m")
+    (tmp_path / "odd.csv").write_text(SAVED["a total and a remark"], encoding="utf-8")
+    with pytest.raises(SystemExit, match="0"):
+        main(["predict", "m", "odd.csv"])
+    printed = capsys.readouterr()
+    assert "closing line that begins 'Total'" in printed.err
+    assert len(printed.out.splitlines()) == len(CLEAN.splitlines())
+
+
 def test_choose_k_pca_and_backends(run):
     assert "k=3. " in run("choose-k in.csv --max-k 6")
     assert "Left out 'name'" in run("pca in.csv -n 2 --out z.csv")

@@ -1,5 +1,6 @@
 """What each command does, once its options are parsed."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -118,6 +119,8 @@ def predict(model_path: Path, path: Path, reading: Reading, out: Path | None) ->
         raise ValueError(
             f"{model_path} holds no clusters. Save a model with `klados cluster --save`."
         )
+    for note in source.notes:  # The standard output may be carrying the rows.
+        print(f"klados: {note}", file=sys.stderr)
     first = model[0] if hasattr(model, "steps") else getattr(model, "encoder", None)
     data = source.data
     if isinstance(first, klados.TableEncoder):
