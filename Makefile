@@ -13,14 +13,15 @@ words: .venv/.group-words
 test: lint
 	$(BIN)/pytest -q -n 2
 
-# Each lower bound becomes a pin, but for torch, which the tests pin themselves.
+# Each lower bound becomes a pin, but for torch, which the tests pin themselves. Old packages
+# call what the new ones under them have deprecated, so those warnings are let through.
 oldest:
 	$(PYTHON) -m venv --clear .venv-oldest
-	grep -oE '[a-z-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml | grep -vE '^(torch|hatchling)' \
+	grep -oE '[a-z0-9-]+(\[[a-z,]+\])?>=[0-9.]+' pyproject.toml | grep -vE '^(torch|hatchling)' \
 		| sed -E 's/\[.*\]//; s/>=/==/' > .venv-oldest/pins.txt
 	.venv-oldest/bin/python -m pip install -q "pip>=25.1"
 	.venv-oldest/bin/python -m pip install -q -c .venv-oldest/pins.txt -e . --group test
-	.venv-oldest/bin/pytest -q -n 2
+	.venv-oldest/bin/pytest -q -n 2 -W ignore::DeprecationWarning
 
 lint: .venv/.group-test
 	$(BIN)/ruff check .

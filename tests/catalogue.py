@@ -1,6 +1,8 @@
 """What each estimator is and takes. This drives the contract tests and the manual's tables."""
 
+import re
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +32,12 @@ class Entry:
 
     def __repr__(self):
         return "".join(repr(self.model).split())[:70]
+
+    @property
+    def fixture(self):
+        """The model as fitted on `rays(90)` and saved. Such files are never rewritten."""
+        name = re.sub(r"\W+", "-", repr(self)).strip("-")
+        return Path(__file__).parent / "data" / "fixtures" / "format-1" / f"{name}.klados"
 
     def fresh(self, **options):
         return replace(self, model=clone(self.model).set_params(**options))
@@ -83,8 +91,11 @@ CATALOGUE = [
         weighs=True,
     ),
     Entry(klados.GaussianMixture(3, **SEED), "labels", streams=True),
+    Entry(klados.GaussianMixture(3, covariance_type="diag", **SEED), "labels", streams=True),
     Entry(klados.AgglomerativeClustering(3), "labels"),
     Entry(klados.AgglomerativeClustering(3, linkage="single"), "labels"),
+    Entry(klados.DivisiveClustering(3, method="monothetic"), "labels"),
+    Entry(klados.DivisiveClustering(3, method="diana"), "labels"),
     Entry(klados.DivisiveClustering(3), "labels"),
     Entry(klados.DBSCAN(4.0), "labels", weighs=True),
     Entry(klados.HDBSCAN(10), "labels"),
@@ -93,6 +104,7 @@ CATALOGUE = [
     Entry(klados.FastICA(2, **SEED), streams=True, reorders=False),
     Entry(klados.RandomProjection(2, **SEED), streams=True, shifts=False, power=1),
     Entry(klados.LinearDiscriminantAnalysis(), streams=True),
+    Entry(klados.LinearDiscriminantAnalysis(shrinkage="auto"), streams=True),
     Entry(klados.TSNE(perplexity=5, max_iter=12, **SEED), "map"),
     Entry(klados.UMAP(n_epochs=8, **SEED), "map"),
     Entry(klados.VarianceThreshold(), streams=True, shifts=False, power=1),

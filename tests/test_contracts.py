@@ -217,6 +217,23 @@ def test_a_common_unit_only_scales_the_result(entry, unit, dtype):
     )
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "data",
+    [
+        (X * [1e-15, 1e-9, 1, 1]).astype("f4"),
+        (X[:, :2] @ np.arange(1, 13).reshape(2, 6) ** 0.5 / 8).astype("f4"),
+        (X + 300).astype("f2"),
+    ],
+    ids=["mixed units", "rank 2", "squares beyond float16"],
+)
+def test_hard_narrow_data_gives_a_finite_result_like_float64s(entry, data):
+    found, expected = entry.fit(data), entry.fresh().fit(data.astype(float))
+    assert np.isfinite(found).all()
+    if entry.gives != "map" and not isinstance(entry.model, klados.FastICA):
+        entry.assert_same(found, expected, 4e-3, GROUPS)
+
+
 def test_the_order_of_the_rows_changes_nothing(entry, rng):
     if not entry.reorders:
         pytest.skip("its start or its folds depend on the order")
@@ -306,6 +323,8 @@ def test_cupys_generator_is_left_alone(backend, entry):
 
 
 def test_no_array_has_an_entry_for_every_pair_of_rows(entry):
+    if getattr(entry.model, "method", None) == "diana":
+        pytest.skip("it is quadratic by nature, and refuses past a stated size")
     data = blobs(8000, 2, 40)[0].astype("f4")
     if isinstance(entry.model, klados.MeanShift):
         entry.model.bandwidth = 3
@@ -406,6 +425,15 @@ def test_an_interrupt_leaves_no_fit_and_no_changed_setting(entry, monkeypatch, l
 
 
 # Models travel.
+
+
+def test_a_model_saved_in_format_1_still_opens_and_works(entry):
+    loaded = replace(entry, model=klados.load(entry.fixture))
+    expected = entry.fit(X)
+    assert repr(loaded) == repr(entry)
+    assert fitted_arrays(loaded.model).keys() == fitted_arrays(entry.model).keys()
+    found = loaded.use(X) if entry.uses_new_rows else loaded.model.labels_
+    entry.assert_same(found, expected, 1e-6, GROUPS)
 
 
 @on_quick_backends

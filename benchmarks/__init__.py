@@ -1,0 +1,1 @@
+"""Speed and memory targets, measured against the peers."""
