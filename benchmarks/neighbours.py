@@ -1,6 +1,8 @@
 """The methods that stand on the neighbour index, against their fastest peers."""
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
 import fastcluster
 import numpy as np
@@ -27,15 +29,19 @@ def some_glosses(n):
 
 def contest(title, X, ours, peers, times, seeds, labels=np.asarray):
     """The quality shown is the adjusted Rand score against the first peer's result."""
-    expected = labels(next(iter(peers.values()))(X))
-    jobs = {"klados": partial(ours, X), "klados, torch": partial(ours, torch.from_numpy(X))}
-    jobs |= {name: partial(peer, X) for name, peer in peers.items()}
-    results = race(
-        title,
-        {name: lambda seed, job=job: job() for name, job in jobs.items()},
-        seeds,
-        lambda found: adjusted_rand_score(expected, labels(np.asarray(found))),
-    )
+    jobs = {name: partial(peer, X) for name, peer in peers.items()}
+    jobs |= {"klados": partial(ours, X), "klados, torch": partial(ours, torch.from_numpy(X))}
+    # A peer must not run in this process, since OpenMP would then hang in the forked ones.
+    with tempfile.TemporaryDirectory() as folder:
+
+        def judge(found):
+            found, first = labels(np.asarray(found)), Path(folder, "first.npy")
+            if not first.exists():
+                np.save(first, found)
+            return adjusted_rand_score(np.load(first), found)
+
+        jobs = {name: lambda seed, job=job: job() for name, job in jobs.items()}
+        results = race(title, jobs, seeds, judge)
     speed_target(results, "klados", min(peers, key=lambda name: results[name].seconds), times)
 
 

@@ -5,6 +5,7 @@ the table that docs/benchmarks.md shows.
 """
 
 import os
+import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -181,8 +182,20 @@ def contest(case, shape, seeds):
         with warnings.catch_warnings(action="ignore"):
             return case.call(names, given, y)
 
+    def warm_up(job):
+        """A first call for the quick jobs, and a pause for the BLAS threads that a fork starts."""
+        if shape != "large" and case.name not in ("TSNE", "MeanShift"):
+            job(0)
+        time.sleep(0.2)
+
     jobs = {name: partial(job, *arguments) for name, arguments in jobs.items()}
-    return race(f"{case.name}, {shape}: {X.shape[0]:,} x {X.shape[1]}", jobs, seeds, repeats=None)
+    return race(
+        f"{case.name}, {shape}: {X.shape[0]:,} x {X.shape[1]}",
+        jobs,
+        seeds,
+        repeats=None,
+        warm_up=warm_up,
+    )
 
 
 def cell(results):

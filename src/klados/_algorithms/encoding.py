@@ -51,8 +51,9 @@ class Plan(NamedTuple):
         if self.role == "category":
             np.equal(np.arange(len(self.keys))[:, None], values, out=out, casting="unsafe")
         else:
-            out[0] = (values - self.mean) / self.deviation
-            out[0, np.isnan(values)] = 0
+            np.divide(values - self.mean, self.deviation, out=out[0], casting="same_kind")
+            if np.isnan(out.sum()):
+                out[np.isnan(out)] = 0
 
 
 def plan_for(cells: Cells, role: str | None = None) -> Plan:
@@ -115,9 +116,9 @@ def _measurements(cells: Cells, role: str) -> Array:
     if values is None:
         example = next(iter(cells.examples), cells.dtype)
         raise ValueError(f"Column {cells.name!r} should hold {role}s, but has {example!r}.")
-    if (infinite := np.flatnonzero(np.isinf(values))).size:
+    if (infinite := np.isinf(values)).any():
         raise ValueError(
-            f"Column {cells.name!r} has infinity at row {infinite[0]}. Drop or fill it."
+            f"Column {cells.name!r} has infinity at row {infinite.argmax()}. Drop or fill it."
         )
     return values
 

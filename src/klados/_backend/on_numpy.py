@@ -123,6 +123,8 @@ def squared_norms(x: Array) -> Array:
 
 
 def column_sums(x: Array, weights: Array | None = None) -> Array:
+    if weights is None and x.shape[1] == 1:
+        return x.sum(axis=0)
     return (np.ones(len(x), x.dtype) if weights is None else weights) @ x
 
 

@@ -41,7 +41,7 @@ class Cells:
     @cached_property
     def numbers(self) -> Array | None:
         if self.is_text:
-            return self.spelling.numbers(self.column)
+            return self.spelling.numbers(self.column, self.examples)
         if self.dtype == nw.Duration:
             return self.column.dt.total_milliseconds().cast(nw.Float64).to_numpy() / 1000
         if self.dtype.is_float():
@@ -96,6 +96,8 @@ class Cells:
 
 def read_cells(frame: Any, spelling: Spelling) -> list[Cells]:
     """The columns of a narwhals frame, which share one way of writing numbers."""
-    columns = list(frame.iter_columns())
-    spelling = spelling.informed_by([column for column in columns if column.dtype == nw.String])
-    return [Cells(column, spelling) for column in columns]
+    columns = [Cells(column, spelling) for column in frame.iter_columns()]
+    spelling = spelling.informed_by([column.examples for column in columns if column.is_text])
+    for column in columns:
+        column.spelling = spelling
+    return columns

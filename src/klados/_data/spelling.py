@@ -85,14 +85,16 @@ class Spelling:
     #: Whether 1.234 needs evidence before it is read as a fraction, as in a file with semicolons.
     wary: bool = False
 
-    def informed_by(self, columns: list[Any]) -> "Spelling":
-        """Settle the decimal mark from those text columns that allow only one."""
-        marks = {found[0] for c in columns if len(found := _number_marks(examples(c))) == 1}
+    def informed_by(self, columns: list[list[str]]) -> "Spelling":
+        """Settle the decimal mark from those columns' `examples` that allow only one."""
+        marks = {found[0] for values in columns if len(found := _number_marks(values)) == 1}
         return replace(self, decimal=marks.pop()) if len(marks) == 1 and not self.decimal else self
 
-    def numbers(self, column: Any) -> Array | None:
-        """The column as floats, with NaN for what is no number; or `None` if most of it is not."""
-        values = examples(column)
+    def numbers(self, column: Any, values: list[str]) -> Array | None:
+        """The column as floats, with NaN for what is no number; or `None` if most of it is not.
+
+        `values` are its `examples`.
+        """
         if not (marks := _number_marks(values)):
             return None
         mark = marks[0] if len(marks) == 1 else self.decimal

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from klados._algorithms.encoding import ROLES, Plan, plan_for
-from klados._backend.place import Array, tiles
+from klados._backend.place import Array, place_of, tiles
+from klados._backend.threads import ordered_map
 from klados._data.cells import Cells, read_cells
 from klados._data.frames import Frame, new_frame
 from klados._data.parameters import one_of
@@ -145,11 +146,14 @@ class TableEncoder(TransformerMixin, Estimator):
         plans = self._used()
         stops = np.cumsum([len(plan.features) for plan in plans])
         features = np.empty((len(values[0]), stops[-1]), np.float32)
-        for rows in tiles(len(features), 1 << 14):  # Columns are turned into rows in the cache.
+
+        def fill(rows: slice) -> None:  # Columns are turned into rows in the cache.
             block = np.empty((stops[-1], rows.stop - rows.start), np.float32)
             for plan, column, out in zip(plans, values, np.split(block, stops[:-1]), strict=True):
                 plan.encode(column[rows], out)
             features[rows] = block.T
+
+        list(ordered_map(place_of(features), fill, tiles(len(features), 1 << 15)))
         return features
 
 
