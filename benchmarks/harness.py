@@ -58,6 +58,7 @@ def race(title, jobs, seeds, judge=None, *, repeats=1, warm_up=None):
             child.start()
             theirs.close()
             runs[name].append(ours.recv())
+            child.terminate()  # It would wait minutes for any joblib workers that a peer started.
             child.join()
     results = {
         name: Result(*(np.median(each, axis=0) for each in zip(*found, strict=True)))
