@@ -13,7 +13,7 @@ RESULTS = Path(__file__).parent / "results"
 @dataclass(frozen=True)
 class Result:
     seconds: float
-    #: The peak of resident memory during the call, beyond what was held before it.
+    #: The peak of resident memory during the call and its warm-up, beyond what was held before.
     megabytes: float
     quality: float
 
@@ -31,10 +31,10 @@ def _status(field):
 
 
 def _measure(job, seed, judge, repeats, warm_up, pipe):
-    if warm_up is not None:
-        warm_up(job)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
     before, times = _status("VmRSS"), []
+    if warm_up is not None:
+        warm_up(job)
     while len(times) < (repeats or 25) and (repeats or sum(times) < 0.3):
         outcome, began = None, time.perf_counter()
         outcome = job(seed)

@@ -1,5 +1,7 @@
 """t-SNE and UMAP against openTSNE and umap-learn, and the memory that all the glosses take."""
 
+import os
+import tempfile
 from functools import partial
 
 import numpy as np
@@ -31,6 +33,13 @@ def umap_learn_adam(X, seed):
     return umap.UMAP(compatibility_layout=False).fit_transform(X)
 
 
+def first_ever(X, seed):
+    """As after installing, when Numba has nothing on disk."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["NUMBA_CACHE_DIR"] = folder
+        return umap_learn(X, seed)
+
+
 def contest(title, X, kinds, model, peers, times, seeds):
     def judge(mapped):
         """The trustworthiness, and how often the 10 nearest in the map vote for a row's kind."""
@@ -58,9 +67,14 @@ def against_peers(seeds):
     for title, (X, kinds) in (("digits", load_digits(return_X_y=True)), ("fashion", fashion)):
         contest(title, X, kinds, klados.TSNE, [open_tsne], 2, seeds)
         contest(title, X, kinds, klados.UMAP, [umap_learn, umap_learn_adam], 1, seeds)
+    first_call(fashion[0])
+
+
+def first_call(X):
     jobs = {
-        "klados": lambda seed: klados.UMAP(random_state=seed).fit_transform(fashion[0]),
-        "umap_learn": lambda seed: umap_learn(fashion[0], seed),
+        "klados": lambda seed: klados.UMAP(random_state=seed).fit_transform(X),
+        "umap_learn": partial(first_ever, X),
+        "umap_learn, compiled on disk": partial(umap_learn, X),
     }
     speed_target(race("UMAP, fashion, first call", jobs, 1), "klados", "umap_learn", 10)
 

@@ -24,7 +24,7 @@ def contest(title, X, k, kind, seeds, times, repeats=1, **options):
 
     jobs = {
         "klados": job(GaussianMixture, X),
-        "klados, torch": job(GaussianMixture, torch.asarray(X, copy=True)),
+        "klados, torch": job(GaussianMixture, torch.from_numpy(X.copy())),
         "scikit-learn": job(sklearn.mixture.GaussianMixture, X),
     }
     title = f"GaussianMixture({k}, {kind!r}) on {title}"

@@ -51,7 +51,8 @@ class Plan(NamedTuple):
         if self.role == "category":
             np.equal(np.arange(len(self.keys))[:, None], values, out=out, casting="unsafe")
         else:
-            np.divide(values - self.mean, self.deviation, out=out[0], casting="same_kind")
+            centred = np.subtract(values, self.mean, dtype=float)
+            np.multiply(centred, 1 / self.deviation, out=out[0], casting="same_kind")
             if np.isnan(out.sum()):
                 out[np.isnan(out)] = 0
 

@@ -45,7 +45,7 @@ class Cells:
         if self.dtype == nw.Duration:
             return self.column.dt.total_milliseconds().cast(nw.Float64).to_numpy() / 1000
         if self.dtype.is_float():
-            return np.asarray(self.column.to_numpy(), float)
+            return self.column.to_numpy()
         if self.dtype.is_numeric():
             return self.column.cast(nw.Float64).to_numpy()
         return None
