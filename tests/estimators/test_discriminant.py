@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn import datasets, discriminant_analysis
+from sklearn import datasets
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as Reference
 
 import klados
 from klados._algorithms import discriminant
@@ -24,12 +25,6 @@ OPTIONS = [
     {"solver": "eigen", "shrinkage": 0.3, "priors": "uneven"},
     {"solver": "eigen", "shrinkage": "auto"},
 ]
-
-
-def Reference(**options):
-    if options.get("solver", "svd") == "svd":
-        pytest.importorskip("sklearn", "1.9")  # Some older ones divide by n - k here.
-    return discriminant_analysis.LinearDiscriminantAnalysis(**options)
 
 
 def assert_close(found, expected, tolerance):
