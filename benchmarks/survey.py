@@ -157,7 +157,7 @@ CASES = [
 
 
 def data(shape, rows):
-    """Sets that nothing was tuned on, with the quartile of each row's first column as its class."""
+    """Real rows, with the quartile of each row's first column as its class."""
     if shape == "tiny":
         X = preprocessing.scale(load_wine().data)
     else:
